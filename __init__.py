@@ -1,0 +1,35 @@
+"""Canter: reinforcement learning that learns sooner and reads like the textbook."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .agents.policy import Policy
+    from .envs.recipe import make_env
+    from .errors import CanterError
+    from .training.api import Run, load, resume, train
+    from .training.evaluation import evaluate
+
+__all__ = ["CanterError", "Policy", "Run", "evaluate", "load", "make_env", "resume", "train"]
+
+# Names are imported on first use, so that `import canter` and `canter --help` load no torch.
+_HOMES = {
+    "CanterError": ".errors",
+    "Policy": ".agents.policy",
+    "Run": ".training.api",
+    "evaluate": ".training.evaluation",
+    "load": ".training.api",
+    "make_env": ".envs.recipe",
+    "resume": ".training.api",
+    "train": ".training.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Returns, losses, memory, exploration and schedules, shared by the agents."""

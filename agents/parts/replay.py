@@ -1,0 +1,150 @@
+"""Replay: the latest transitions, with n-step returns (Lin 1992; Sutton and Barto, chapter 7)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...envs.collector import Transition
+from ...envs.observations import MASK, Leaf
+from ...envs.task import Task
+from ...errors import SettingError
+from ...runtime import machine
+from ...state import Stateful
+from .storage import FlatStorage, FrameStorage
+
+
+class Batch(NamedTuple):
+    """The target of a row is `reward + discount · V(next_obs)`. Arrays here, tensors in a loss."""
+
+    obs: Any
+    action: Any
+    reward: Any  # the discounted sum over up to n steps
+    discount: Any  # γ to the number of those steps, or 0 if the last one terminated
+    next_obs: Any  # the observation after them
+
+
+class Uniform(Stateful):
+    """Draws rows with equal probability, with replacement."""
+
+    saved = ("rng",)
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.rng = rng
+
+    def draw(self, size: int, count: int) -> np.ndarray:
+        return (self.rng.random(count) * size).astype(np.int64)
+
+
+class Replay(Stateful):
+    """A ring of `capacity` transitions, rounded up to whole steps of `n_envs`.
+
+    A row's return grows as its env's next steps arrive, until it has `n_steps` of them or the
+    episode ends. So the newest rows hold shorter returns, and every row is always valid.
+    """
+
+    saved = ("storages", "sampler", "added", "open")
+    _COLUMNS = ("action", "reward", "discount", "last")
+
+    def __init__(
+        self,
+        task: Task,
+        sampler: Uniform,
+        *,
+        capacity: int,
+        n_envs: int,
+        gamma: float,
+        n_steps: int = 1,
+        share_frames: bool = True,
+    ) -> None:
+        if capacity < n_envs * n_steps:
+            raise SettingError(
+                f"buffer_size must be at least n_envs × n_steps = {n_envs * n_steps}"
+            )
+        self.capacity = capacity = -(-capacity // n_envs) * n_envs
+        self.n_envs, self.sampler = n_envs, sampler
+        needed, free = bytes_needed(task, capacity, share_frames), machine.free_memory()
+        if needed > free:
+            raise SettingError(
+                f"a replay of {capacity:,} steps needs {needed / 1e9:,.1f} GB, but "
+                f"{free / 1e9:,.1f} GB are free: lower buffer_size"
+            )
+        self.storages: dict[str, FlatStorage | FrameStorage] = {
+            leaf.key: FrameStorage(capacity, leaf.shape, leaf.dtype, _depth(leaf), n_envs)
+            if leaf.is_image and share_frames
+            else FlatStorage(capacity, leaf.shape, leaf.dtype)
+            for leaf in task.observations.leaves
+        }
+        if task.masked:
+            self.storages[MASK] = FlatStorage(capacity, (sum(task.actions.counts),), bool)
+        self.action = np.zeros((capacity, task.actions.size), task.actions.dtype)
+        self.reward = np.zeros(capacity, np.float32)
+        self.discount = np.zeros(capacity, np.float32)
+        self.last = np.zeros(capacity, np.int64)  # the row whose successor ends this row's return
+        self.added = 0
+        self.open = np.zeros(n_envs, np.int64)  # how many of an env's rows are still growing
+        self._ages = np.arange(n_steps)[:, None]
+        self._powers = gamma ** np.arange(n_steps + 1.0)
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, step: Transition) -> None:
+        first = self.added % self.capacity
+        rows = slice(first, first + self.n_envs)
+        for key, storage in self.storages.items():
+            storage.put(rows, step.obs[key], step.next_obs[key])
+        self.action[rows] = step.action.reshape(self.n_envs, -1)
+        self.reward[rows] = 0
+        age, env = np.nonzero(self._ages <= self.open)  # age 0 is the new row itself
+        newest = first + env
+        growing = newest - age * self.n_envs  # a negative row wraps round, as it should
+        self.reward[growing] += self._powers[age] * step.reward[env]
+        self.discount[growing] = self._powers[age + 1] * ~step.terminated[env]
+        self.last[growing] = newest
+        self.open = np.minimum(self.open + 1, len(self._ages) - 1)
+        self.close_returns(step.terminated | step.truncated)
+        self.added += self.n_envs
+
+    def close_returns(self, envs: np.ndarray | slice) -> None:
+        """The returns of these envs' rows take in no more steps."""
+        self.open[envs] = 0
+
+    def sample(self, count: int) -> Batch:
+        return self.rows(self.sampler.draw(len(self), count))
+
+    def rows(self, rows: np.ndarray) -> Batch:
+        last = self.last[rows]
+        return Batch(
+            {key: storage.get(rows, successor=False) for key, storage in self.storages.items()},
+            self.action.take(rows, axis=0),
+            self.reward[rows],
+            self.discount[rows],
+            {key: storage.get(last, successor=True) for key, storage in self.storages.items()},
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        filled = {name: getattr(self, name)[: len(self)] for name in self._COLUMNS}
+        return super().state_dict() | filled
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        for name in self._COLUMNS:
+            getattr(self, name)[: len(self)] = state[name]
+
+
+def _depth(leaf: Leaf) -> int:
+    """The length of the axis along which frames could be stacked."""
+    return (
+        leaf.shape[0] if len(leaf.shape) == 4 or (leaf.kind, len(leaf.shape)) == ("chw", 3) else 1
+    )
+
+
+def bytes_needed(task: Task, capacity: int, share_frames: bool = True) -> int:
+    """The memory of a full replay, with 3% more frames for the starts of episodes."""
+    row = 16.0 + 8 * task.actions.size + 2 * task.masked * sum(task.actions.counts)
+    for leaf in task.observations.leaves:
+        if leaf.is_image and share_frames:
+            row += 1.03 * leaf.nbytes / (_depth(leaf) if task.stacked else 1) + 8 * _depth(leaf) + 8
+        else:
+            row += 2 * leaf.nbytes
+    return int(capacity * row)

@@ -1,0 +1,1 @@
+"""Spaces, wrappers, vector envs and the Collector. Nothing here imports torch."""

@@ -1,0 +1,69 @@
+"""An env's source and settings as plain data, and back.
+
+A factory, a lambda or any other Python object is never stored: a marker takes its place, and
+whoever rebuilds the env must pass the object again.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import SettingError
+from .config import EnvConfig
+from .lookup import name_of_wrapper
+
+MARKER = "<python "
+TUPLE = "<tuple>"  # an env may tell a tuple from a list, which JSON and YAML cannot
+
+
+def to_record(source: Any, config: EnvConfig) -> dict[str, Any]:
+    wrappers = [name_of_wrapper(wrapper) or wrapper for wrapper in config.wrappers]
+    values = {"env": source, **config.as_dict(), "wrappers": wrappers}
+    return {name: _plain(value) for name, value in values.items()}
+
+
+def from_record(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _revived(value) for name, value in record.items()}
+
+
+def check_complete(values: Mapping[str, Any]) -> None:
+    """Raise if a marker still stands where the user's object is needed."""
+    missing = [name for name, value in values.items() if has_marker(value)]
+    if missing:
+        raise SettingError(
+            f"this run was started from Python with its own {' and '.join(missing)}, which no "
+            f"file can hold: pass {', '.join(f'{name}=...' for name in missing)} again, from Python"
+        )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if type(value) is list:
+        return [_plain(item) for item in value]
+    if type(value) is tuple:
+        return {TUPLE: _plain(list(value))}
+    if type(value) is dict and all(type(key) is str for key in value):
+        return {key: _plain(item) for key, item in value.items()}
+    return f"{MARKER}{getattr(value, '__name__', type(value).__name__).strip('<>')}>"
+
+
+def _revived(value: Any) -> Any:
+    if type(value) is list:
+        return [_revived(item) for item in value]
+    if type(value) is dict:
+        if list(value) == [TUPLE] and type(value[TUPLE]) is list:
+            return tuple(_revived(value[TUPLE]))
+        return {key: _revived(item) for key, item in value.items()}
+    return value
+
+
+def has_marker(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(has_marker, value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(has_marker, value))
+    return isinstance(value, str) and value.startswith(MARKER)

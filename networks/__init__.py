@@ -1,0 +1,1 @@
+"""Plain `nn.Module`s, usable in any PyTorch program."""

@@ -1,0 +1,132 @@
+"""Last layers: features → values, or → the parameters of a distribution over actions.
+
+A `mask` is boolean, [B, actions], and true where an action is allowed.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+IMPOSSIBLE = -1e30  # a logit with probability exactly 0 that, unlike -inf, keeps gradients finite
+
+
+class QHead(nn.Module):
+    """One value per action; minus infinity for those that are masked."""
+
+    def __init__(self, features: int, actions: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(features, actions)
+
+    def values(self, features: Tensor) -> Tensor:
+        return self.linear(features)
+
+    def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
+        values = self.values(features)
+        return values if mask is None else values.masked_fill(~mask, -math.inf)
+
+    def mode(self, values: Tensor) -> Tensor:
+        return values.argmax(-1)
+
+
+class DuelingHead(QHead):
+    """Q(s, a) = V(s) + A(s, a) − mean of A(s, ·) (Wang et al. 2016)."""
+
+    def __init__(self, features: int, actions: int) -> None:
+        super().__init__(features, 1 + actions)
+        # The formula is linear in (V, A), so one constant matrix applies it.
+        advantage = torch.eye(actions) - 1 / actions
+        self.combine: Tensor
+        self.register_buffer("combine", torch.cat([torch.ones(1, actions), advantage]))
+
+    def values(self, features: Tensor) -> Tensor:
+        return self.linear(features) @ self.combine
+
+
+class ValueHead(nn.Linear):
+    """V(s), of shape [B]."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__(features, 1)
+
+    def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
+        return super().forward(features).squeeze(-1)
+
+
+def _near_zero(features: int, outputs: int) -> nn.Linear:
+    """A layer that starts a policy with almost no preference."""
+    layer = nn.Linear(features, outputs)
+    with torch.no_grad():
+        layer.weight.mul_(0.01)
+        layer.bias.zero_()
+    return layer
+
+
+class CategoricalHead(nn.Module):
+    """Independent choices among `counts` options each. Actions are [B, choices].
+
+    The output is log-probabilities, [B, choices, largest count], padded with impossible options.
+    """
+
+    def __init__(self, features: int, counts: Sequence[int]) -> None:
+        super().__init__()
+        self.counts = list(counts)
+        self.linear = _near_zero(features, sum(counts))
+
+    def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
+        logits = self.linear(features)
+        if mask is not None:
+            logits = logits.masked_fill(~mask, IMPOSSIBLE)
+        widest = max(self.counts)
+        if min(self.counts) < widest:
+            parts = logits.split(self.counts, dim=1)
+            padded = [
+                nn.functional.pad(p, (0, widest - p.shape[1]), value=IMPOSSIBLE) for p in parts
+            ]
+            logits = torch.cat(padded, dim=1)
+        return logits.view(len(logits), -1, widest).log_softmax(-1)
+
+    def mode(self, log_p: Tensor) -> Tensor:
+        return log_p.argmax(-1)
+
+    def sample(self, log_p: Tensor, generator: torch.Generator) -> Tensor:
+        """The Gumbel-max trick."""
+        noise = torch.empty(log_p.shape).exponential_(generator=generator).clamp_(min=1e-30)
+        return (log_p - noise.log_().to(log_p.device)).argmax(-1)
+
+    def log_prob(self, log_p: Tensor, actions: Tensor) -> Tensor:
+        return log_p.gather(2, actions.unsqueeze(2)).sum((1, 2))
+
+    def entropy(self, log_p: Tensor) -> Tensor:
+        return -(log_p.exp() * log_p).sum((1, 2))
+
+    def probabilities(self, log_p: Tensor) -> Tensor:
+        """[B, sum of counts], in the order of a mask."""
+        return torch.cat([log_p[:, i, :count] for i, count in enumerate(self.counts)], 1).exp()
+
+
+class GaussianHead(nn.Module):
+    """A diagonal Gaussian. The output is its mean; the deviation is learned, the same everywhere."""
+
+    def __init__(self, features: int, size: int, log_std: float = 0.0) -> None:
+        super().__init__()
+        self.linear = _near_zero(features, size)
+        self.log_std = nn.Parameter(torch.full((size,), float(log_std)))
+
+    def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.linear(features)
+
+    def mode(self, mean: Tensor) -> Tensor:
+        return mean
+
+    def sample(self, mean: Tensor, generator: torch.Generator) -> Tensor:
+        noise = torch.randn(mean.shape, generator=generator).to(mean.device)
+        return mean + self.log_std.exp() * noise
+
+    def log_prob(self, mean: Tensor, actions: Tensor) -> Tensor:
+        z = (actions - mean) / self.log_std.exp()
+        return (-0.5 * z.square() - self.log_std - 0.5 * math.log(2 * math.pi)).sum(1)
+
+    def entropy(self, mean: Tensor) -> Tensor:
+        return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum().expand(len(mean))

@@ -1,0 +1,1 @@
+"""Device, threads, precision, optimisers and the Learner."""

@@ -1,0 +1,60 @@
+"""torch's update rules, applied to one flat vector of weights.
+
+One kernel call then updates a whole network. The functional forms also spare the second of
+imports that the first step of a `torch.optim.Optimizer` costs.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.optim.adagrad import adagrad
+from torch.optim.adam import adam
+from torch.optim.rmsprop import rmsprop
+from torch.optim.sgd import sgd
+
+from ..state import Stateful
+from .config import LearnerConfig
+
+
+class Optimizer(Stateful):
+    """Updates `weights` in place from `gradient`."""
+
+    saved = ("count", "velocity", "square", "average")
+
+    def __init__(self, weights: Tensor, gradient: Tensor, config: LearnerConfig) -> None:
+        self.weights, self.gradient, self.config = weights, gradient, config
+        self.count = torch.zeros((), device=weights.device if config.optimizer == "adam" else "cpu")
+        self.velocity, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
+        self.average = torch.zeros_like(weights if config.rmsprop_centered else weights[:0])
+        self.step: Callable[[float], None] = getattr(self, f"_{config.optimizer}")
+
+    def _adam(self, lr: float) -> None:
+        adam(
+            [self.weights], [self.gradient], [self.velocity], [self.square], [], [self.count],
+            lr=lr, beta1=0.9, beta2=0.999, eps=self.config.optimizer_eps,
+            weight_decay=self.config.weight_decay, amsgrad=False, maximize=False, fused=True,
+        )  # fmt: skip
+
+    def _sgd(self, lr: float) -> None:
+        sgd(
+            [self.weights], [self.gradient], [self.velocity],
+            lr=lr, momentum=self.config.momentum, weight_decay=self.config.weight_decay,
+            dampening=0.0, nesterov=False, maximize=False, foreach=False,
+        )  # fmt: skip
+
+    def _rmsprop(self, lr: float) -> None:
+        config = self.config
+        rmsprop(
+            [self.weights], [self.gradient], [self.square], [self.average], [self.velocity],
+            [self.count], lr=lr, alpha=config.rmsprop_alpha, eps=config.optimizer_eps,
+            momentum=config.momentum, centered=config.rmsprop_centered,
+            weight_decay=config.weight_decay, foreach=False,
+        )  # fmt: skip
+
+    def _adagrad(self, lr: float) -> None:
+        adagrad(
+            [self.weights], [self.gradient], [self.square], [self.count],
+            lr=lr, eps=self.config.optimizer_eps, weight_decay=self.config.weight_decay,
+            lr_decay=0.0, maximize=False, foreach=False,
+        )  # fmt: skip

@@ -1,0 +1,96 @@
+"""Runtime: the device, threads and precision of one run, chosen from its settings and hardware."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..errors import SettingError
+from . import machine
+from .config import RuntimeConfig
+
+MOST_THREADS = 8  # an Atari-sized batch gains nothing from more
+
+
+class Runtime:
+    """`heavy` says that the network is big enough to gain from several threads and from bf16.
+
+    Nothing is chosen by timing, so the same settings on the same machine give the same run.
+    """
+
+    def __init__(self, config: RuntimeConfig | None = None, heavy: bool = False) -> None:
+        config = config or RuntimeConfig()
+        self.device = _device(config.device)
+        self.heavy, self.compile = heavy, config.compile
+        self.cores = machine.cores()
+        many = heavy and self.device.type == "cpu"
+        self.threads = config.threads or (min(self.cores, MOST_THREADS) if many else 1)
+        self.env_threads = config.threads or self.cores
+        automatic = config.precision == "auto" and heavy and machine.has_bf16(self.device)
+        self.bf16 = automatic or config.precision == "bf16"
+        self._on_cpu = self.device.type == "cpu"
+
+    def __str__(self) -> str:
+        threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
+        return f"{self.device}, {threads}, {'bf16' if self.bf16 else 'float32'}"
+
+    @contextlib.contextmanager
+    def active(self, seed: int) -> Iterator[None]:
+        """Take over torch's threads and global generator, and give them back afterwards."""
+        if self.heavy:
+            machine.keep_freed_memory()
+        devices = [] if self._on_cpu else [self.device]
+        with threads(self.threads), torch.random.fork_rng(devices), torch.enable_grad():
+            for generator in self.generators().values():
+                generator.manual_seed(seed)
+            yield
+
+    def generators(self) -> dict[str, torch.Generator]:
+        """The global generators that weight initialisation and dropout draw from."""
+        found = {"cpu": torch.default_generator}
+        if not self._on_cpu:
+            torch.cuda.init()
+            found["cuda"] = torch.cuda.default_generators[self.device.index]
+        return found
+
+    def autocast(self) -> contextlib.AbstractContextManager[Any]:
+        if not self.bf16:
+            return contextlib.nullcontext()
+        # A cast weight cached under no_grad would silently cut the gradient of later uses.
+        return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)
+
+    def tensors(self, data: Any) -> Any:
+        """An array, or a dict or named tuple of them, on the device."""
+        if type(data) is np.ndarray:
+            tensor = torch.from_numpy(data)
+            return tensor if self._on_cpu else tensor.to(self.device)
+        if type(data) is dict:
+            return {key: self.tensors(value) for key, value in data.items()}
+        return type(data)(*[self.tensors(value) for value in data])
+
+
+@contextlib.contextmanager
+def threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _device(name: str) -> torch.device:
+    name = name.strip().lower()
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device(name)
+    kind, _, index = name.partition(":")
+    if kind != "cuda" or not (index.isdigit() or name == "cuda"):
+        raise SettingError(f"unknown device {name!r}: use auto, cpu, cuda or cuda:N")
+    if int(index or 0) >= torch.cuda.device_count():
+        found = torch.cuda.device_count()
+        raise SettingError(f"device is {name}, but torch finds {found} CUDA devices: use cpu")
+    return torch.device("cuda", int(index) if index else torch.cuda.current_device())

@@ -1,0 +1,1 @@
+"""The `canter` command: one file per subcommand, which parses, calls and prints."""

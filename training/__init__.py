@@ -1,0 +1,1 @@
+"""One run: its settings, loop, evaluation, folder, checkpoints and logs."""

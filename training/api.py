@@ -1,0 +1,217 @@
+"""`train`, `resume` and `load`."""
+
+import contextlib
+import json
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from ..agents import policy_file
+from ..agents.base import Agent, Setup
+from ..agents.network import is_heavy
+from ..agents.policy import Policy
+from ..envs.collector import Collector
+from ..envs.recipe import EnvSource
+from ..errors import SettingError, unknown
+from ..runtime.runtime import Runtime
+from ..seeding import borrowed_globals, seeds
+from .config import RunConfig
+from .config_file import read_config, to_yaml
+from .console import command, number
+from .folder import CONFIG, SUMMARY, VERSION, RunFolder, check_is_run, check_unused, policy_path
+from .loggers import Logger
+from .plan import Plan, resolve
+from .tally import Tally
+from .trainer import Callback, Trainer
+
+PathLike = str | os.PathLike[str]
+_OBJECTS = ("agent", "env", "env_kwargs", "wrappers", "encoder")
+_MAY_CHANGE = ("stop_at", "device", "threads", "workers", "checkpoint_seconds")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    path: Path
+    policy: Policy  # the best by evaluation
+    steps: int  # env steps really taken, which can pass the budget by fewer than n_envs
+    updates: int
+    seconds: float  # the training clock: everything but imports and evaluations
+    score: float  # the policy's mean return on fresh episodes
+    reached: bool  # whether an evaluation reached stop_at
+
+
+def train(
+    agent: str | type[Agent] | None = None,
+    env: EnvSource | None = None,
+    *,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    callbacks: Sequence[Callback] = (),
+    loggers: Sequence[Logger] = (),
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """Train `agent` on `env`, an id or a function that makes one, in a new run folder.
+
+    `settings` are those of `canter train AGENT --help`. They override the YAML file `config`,
+    which overrides the preset.
+    """
+    tally = Tally()
+    folder = None if out is None else Path(out).expanduser()
+    if folder:
+        check_unused(folder)
+    named = {name: value for name, value in (("agent", agent), ("env", env)) if value is not None}
+    file = None if config is None else Path(config).expanduser()
+    untrusted = file.resolve().parent if file and file.with_name(VERSION).exists() else None
+    plan = resolve(named | settings, read_config(file) if file else {}, untrusted)
+    name = f"{plan.agent.name}-{plan.recipe.name}-seed{plan.run.seed}"
+
+    def create() -> RunFolder:
+        return RunFolder.create(folder, name, to_yaml(plan.record()))
+
+    return _carry_out(plan, create, tally, callbacks, loggers, progress)
+
+
+def resume(
+    path: PathLike,
+    steps: float | None = None,
+    *,
+    callbacks: Sequence[Callback] = (),
+    loggers: Sequence[Logger] = (),
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """Continue a run from its checkpoint. `steps` sets a new total; schedules keep their lengths.
+
+    Pass again any Python objects that the run was started with: `env`, `wrappers`, `encoder`...
+    """
+    tally, path = Tally(), Path(path).expanduser()
+    check_is_run(path)
+    for name in settings.keys() - {*_OBJECTS, *_MAY_CHANGE}:
+        raise SettingError(
+            f"a resumed run cannot change {name}, only steps, {', '.join(_MAY_CHANGE)}"
+        )
+    with RunFolder(path) as folder:
+        stored = read_config(path / CONFIG)
+        if steps is not None:
+            before = RunConfig.pick(stored)
+            settings = {
+                "steps": steps,
+                "schedule_steps": before.schedule_steps or before.steps,
+            } | settings
+            if _reached(path):  # else the run would end again at once
+                settings.setdefault("stop_at", None)
+        plan = resolve(settings, stored, path.resolve())
+        plan.check_continues(stored, _OBJECTS)
+        return _carry_out(plan, lambda: folder, tally, callbacks, loggers, progress, resuming=True)
+
+
+def load(
+    path: PathLike, last: bool = False, *, encoder: nn.Module | None = None, **env: Any
+) -> Policy:
+    """The best policy of a run folder (or its `last`), or the one in a policy file, on the CPU.
+
+    A policy with its own `encoder` needs one like it again. It acts without its env; to rebuild
+    one that was given as Python objects, pass `env`, `wrappers` or `env_kwargs` again too.
+    """
+    for name in env.keys() - {"env", "env_kwargs", "wrappers"}:
+        raise unknown("argument", name, ["last", *_OBJECTS[1:]])
+    policy = policy_file.read(policy_path(Path(path).expanduser(), last), encoder)
+    policy.env |= env
+    return policy
+
+
+def _carry_out(
+    plan: Plan,
+    open_folder: Callable[[], RunFolder],
+    tally: Tally,
+    callbacks: Sequence[Callback],
+    loggers: Sequence[Logger],
+    progress: bool,
+    resuming: bool = False,
+) -> Run:
+    """The folder is made last, so that a run which cannot start leaves nothing behind."""
+    if not isinstance(callbacks, list | tuple) or not all(map(callable, callbacks)):
+        raise SettingError("callbacks must be a list of functions, which each take a Status")
+    if not isinstance(loggers, list | tuple) or not all(hasattr(x, "log") for x in loggers):
+        raise SettingError("loggers must be a list of objects, which each have log(row)")
+    recipe, seed = plan.recipe, plan.run.seed
+    runtime = Runtime(plan.runtime, is_heavy(recipe.task, plan.config))
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(runtime.active(seeds(seed, "torch", 1)[0]))
+        stack.enter_context(borrowed_globals(seed, "training"))
+        setup = Setup(recipe.task, runtime, seed, plan.n_envs, plan.horizon, plan.encoder)
+        agent = plan.agent(plan.config, setup)
+        round_size = plan.agent.episodes_per_round(plan.config)
+        envs = recipe.vector(plan.n_envs, runtime.env_threads, lockstep=round_size is None)
+        stack.callback(envs.close)
+        clip = (
+            recipe.task.atari if recipe.config.clip_rewards is None else recipe.config.clip_rewards
+        )
+        collector = Collector(
+            envs,
+            recipe.task,
+            round_size=round_size,
+            clip_rewards=clip,
+            life_loss=recipe.config.life_loss,
+        )
+        folder = stack.enter_context(open_folder())
+        trainer = Trainer(plan, agent, collector, folder, tally, callbacks)
+        if resuming:
+            trainer.restore()
+            if agent.steps >= plan.run.steps + plan.n_envs:
+                raise SettingError(
+                    f"steps is a total, and the run has taken {agent.steps:,} already"
+                )
+            folder.write(CONFIG, to_yaml(plan.record()))
+            (folder.path / SUMMARY).unlink(missing_ok=True)
+        policy, result = trainer.run(loggers, progress)
+        updates = agent.learner.updates
+        if updates == 0 and agent.steps >= plan.run.steps:
+            raise SettingError(
+                f"nothing was learned, as no batch of episodes ended within {agent.steps:,} steps: "
+                "raise steps, or set max_episode_steps"
+            )
+        run = Run(
+            folder.path, policy, agent.steps, updates, tally.seconds, result.mean, trainer.reached
+        )
+        summary = {"agent": plan.agent.name, "env": recipe.name, "seed": seed}
+        summary |= {
+            name: getattr(run, name) for name in ("steps", "updates", "seconds", "score", "reached")
+        }
+        summary |= {"score_std": result.std, "score_episodes": len(result.returns)}
+        summary |= {"score_cut": sum(result.cut), "best_step": policy.notes["steps"]}
+        summary |= {"episodes": tally.episodes, "runtime": str(runtime)}
+        folder.write(SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
+    if progress:
+        print(_closing_words(plan, run, summary))
+    return run
+
+
+def _reached(path: Path) -> bool:
+    try:
+        return bool(json.loads((path / SUMMARY).read_bytes())["reached"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def _closing_words(plan: Plan, run: Run, summary: dict[str, Any]) -> str:
+    cut = f", {summary['score_cut']} cut at the cap" if summary["score_cut"] else ""
+    missed = plan.run.stop_at is not None and not run.reached
+    following = (
+        f"canter.load({str(run.path)!r}, ...)" if plan.needs_python else command("watch", run.path)
+    )
+    return (
+        f"Score   {number(run.score)} ± {number(summary['score_std'])} on "
+        f"{summary['score_episodes']} fresh episodes{cut} (the policy of step {summary['best_step']:,})\n"
+        f"Trained {run.steps:,} steps and {run.updates:,} updates in {run.seconds:,.1f} s"
+        f"{f', without reaching {plan.run.stop_at:g}' if missed else ''}\n"
+        f"Folder  {run.path}\n"
+        f"Next    {following}"
+    )

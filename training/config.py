@@ -1,0 +1,35 @@
+"""The settings of a run that belong to no agent or env."""
+
+from dataclasses import dataclass
+
+from ..errors import SettingError
+from ..settings import Settings, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(Settings):
+    """Run"""
+
+    preset: str = setting("default", "dqn: zoo, dqn-2013, nature-2015; reinforce: textbook")
+    seed: int = setting(0, "all of the run's randomness derives from this", low=0)
+    steps: int = setting(100_000, "the budget, in env steps summed over envs", low=1)
+    schedule_steps: int | None = setting(None, "env steps that schedules span (auto: steps)", low=1)
+    stop_at: float | None = setting(None, "end the run when an evaluation's mean reaches this")
+    eval_interval: int | None = setting(
+        None, "env steps between evaluations; 0 is only at the end (auto: 20 in a run)", low=0
+    )
+    eval_episodes: int | None = setting(
+        None, "greedy episodes in an evaluation (auto: 20, or 10 Atari games)", low=1, high=10**6
+    )
+    score_episodes: int | None = setting(
+        None, "fresh episodes for the best policy's score (auto: eval_episodes)", low=1, high=10**6
+    )
+    log_interval: int | None = setting(None, "env steps between log rows (auto: 200 a run)", low=1)
+    checkpoint_seconds: float = setting(
+        120.0, "least time between checkpoints; slow ones are spaced out further", low=0
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.stop_at is not None and self.eval_interval == 0:
+            raise SettingError("stop_at needs evaluations, but eval_interval is 0")

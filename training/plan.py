@@ -1,0 +1,130 @@
+"""Plan: every setting of a run, resolved and checked before any work starts.
+
+The order is the config classes' defaults, the preset, the config file, then flags or keywords.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from ..agents.base import Agent, AgentConfig
+from ..agents.presets import DEFAULT, preset_layers
+from ..agents.registry import AGENTS, check_action_space, find_agent
+from ..envs.config import EnvConfig
+from ..envs.recipe import Recipe
+from ..envs.record import MARKER, check_complete, from_record, has_marker, to_record
+from ..errors import SettingError, unknown
+from ..runtime.config import RuntimeConfig
+from ..settings import Settings, kinds
+from .config import RunConfig
+
+_OTHER_NAMES = {  # habits from other libraries, which no likeness of spelling would find
+    "lr": "learning_rate",
+    "discount": "gamma",
+    "total_timesteps": "steps",
+    "n_timesteps": "steps",
+    "timesteps": "steps",
+    "policy_kwargs": "net_arch",
+    "env_wrapper": "wrappers",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    agent: type[Agent]
+    config: AgentConfig
+    recipe: Recipe
+    run: RunConfig
+    runtime: RuntimeConfig
+    encoder: nn.Module | None
+
+    @property
+    def horizon(self) -> int:
+        return self.run.schedule_steps or self.run.steps
+
+    @property
+    def n_envs(self) -> int:
+        """Envs beyond the episodes of a round would have nothing to do."""
+        asked = self.recipe.config.n_envs
+        return min(asked, self.agent.episodes_per_round(self.config) or asked)
+
+    @property
+    def needs_python(self) -> bool:
+        """Whether the run involves objects that only a Python program can pass again."""
+        return self.encoder is not None or has_marker(self.record())
+
+    def check_continues(self, stored: Mapping[str, Any], names: Iterable[str]) -> None:
+        """Raise if one of these settings was stored as data, and is now something else."""
+        record = self.record()
+        for name in names:
+            if not has_marker(stored.get(name)) and record[name] != stored.get(name):
+                raise SettingError(f"the run's {name} is {stored.get(name)!r}, and cannot change")
+
+    def record(self) -> dict[str, Any]:
+        """Plain data that resolves to this plan again."""
+        name = self.agent.name
+        built_in = name in AGENTS and find_agent(name) is self.agent
+        env = to_record(self.recipe.source, self.recipe.config)
+        head = {"agent": name if built_in else f"{MARKER}{name}>", "env": env.pop("env")}
+        return head | self.run.as_dict() | self.config.as_dict() | env | self.runtime.as_dict()
+
+
+def resolve(
+    given: Mapping[str, Any], from_file: Mapping[str, Any], untrusted: Path | None = None
+) -> Plan:
+    """`agent` and `env` may come from either mapping, like any setting."""
+    chosen = [from_record(from_file), dict(given)]
+    merged = chosen[0] | chosen[1]
+    for name in ("agent", "env"):
+        if merged.get(name) is None:
+            raise SettingError(f"name the {name}, as in: canter train dqn CartPole-v1")
+    check_complete(merged)
+    agent = find_agent(merged["agent"])
+    classes = (RunConfig, agent.Config, EnvConfig, RuntimeConfig)
+    _check_names(merged, classes)
+    encoder = merged.get("encoder")
+    if isinstance(encoder, nn.Module):
+        chosen.append({"encoder": "custom"})
+    elif callable(encoder):
+        raise SettingError("encoder must be an nn.Module itself, not a class or a function")
+
+    # Which preset applies depends on the env, and a preset may in turn change the env.
+    recipe = Recipe(merged["env"], EnvConfig.pick(merged), untrusted)
+    check_action_space(agent, recipe.task.actions.space)
+    preset, env_id = str(merged.get("preset") or DEFAULT), recipe.spec and recipe.spec.id
+    values = _merge(preset_layers(agent.name, preset, env_id, recipe.task.kind) + chosen, classes)
+    recipe = Recipe(merged["env"], EnvConfig.pick(values), untrusted)
+    plan = Plan(
+        agent,
+        agent.Config.pick(values),
+        recipe,
+        RunConfig.pick(values | {"preset": preset}),
+        RuntimeConfig.pick(values),
+        encoder if isinstance(encoder, nn.Module) else None,
+    )
+    agent.check_budget(plan.config, plan.run.steps, plan.n_envs)
+    return plan
+
+
+def _check_names(values: Mapping[str, Any], classes: Iterable[type[Settings]]) -> None:
+    known = ["agent", "env", *(name for cls in classes for name in kinds(cls))]
+    for name in values:
+        if name not in known:
+            raise unknown("setting", name, [_OTHER_NAMES[name]] if name in _OTHER_NAMES else known)
+
+
+def _merge(layers: list[dict[str, Any]], classes: Iterable[type[Settings]]) -> dict[str, Any]:
+    fields = [field for cls in classes for field in dataclasses.fields(cls)]
+    rivals = {f.name: f.metadata["replaces"] for f in fields if f.metadata.get("replaces")}
+    values: dict[str, Any] = {}
+    for layer in layers:
+        for name, rival in rivals.items():
+            if layer.get(name) is not None:
+                if layer.get(rival) is not None:
+                    raise SettingError(f"give {name} or {rival}, not both")
+                values[rival] = None
+        values |= layer
+    return values
