@@ -8,20 +8,35 @@ if TYPE_CHECKING:
     from .envs.recipe import make_env
     from .errors import CanterError
     from .training.api import Run, load, resume, train
+    from .training.checkup import check
     from .training.evaluation import evaluate
+    from .training.watching import watch
 
-__all__ = ["CanterError", "Policy", "Run", "evaluate", "load", "make_env", "resume", "train"]
+__all__ = [
+    "CanterError",
+    "Policy",
+    "Run",
+    "check",
+    "evaluate",
+    "load",
+    "make_env",
+    "resume",
+    "train",
+    "watch",
+]
 
 # Names are imported on first use, so that `import canter` and `canter --help` load no torch.
 _HOMES = {
     "CanterError": ".errors",
     "Policy": ".agents.policy",
     "Run": ".training.api",
+    "check": ".training.checkup",
     "evaluate": ".training.evaluation",
     "load": ".training.api",
     "make_env": ".envs.recipe",
     "resume": ".training.api",
     "train": ".training.api",
+    "watch": ".training.watching",
 }
 
 

@@ -4,6 +4,7 @@ Reading one runs no code and imports nothing that it names.
 """
 
 import json
+import math
 import zlib
 from pathlib import Path
 from typing import Any, get_args
@@ -12,6 +13,7 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from ..envs.config import EnvConfig
 from ..envs.record import from_record, to_record
@@ -59,22 +61,24 @@ def read(path: Path, encoder: nn.Module | None = None) -> Policy:
         task, config = Task.from_json(data["task"], layout), NetworkConfig(**data["network"])
         if data["head"] not in get_args(Head) or not isinstance(env["env"], str):
             raise ValueError("its description is not a policy's")
-        if config.encoder != "custom":
-            _check_shapes(task, config, data["head"], tensors)
+        network = (
+            None if config.encoder == "custom" else _rebuild(task, config, data["head"], tensors)
+        )
         notes = dict(data["notes"])
     except FileError:
         raise
     except Exception as error:  # a stranger's file can be wrong in any way
         raise damaged(path, "policy", error) from None
-    if encoder is not None and config.encoder != "custom":
+    if network and encoder is not None:
         raise SettingError("this policy has a built-in encoder: leave encoder out")
-    with torch.random.fork_rng([]):
-        network = Network(task, config, data["head"], encoder)
-    try:
-        network.load_state_dict(tensors)
-    except RuntimeError as error:
-        detail = " ".join(str(error).split())[:300]
-        raise SettingError(f"the encoder is not like the one that was trained: {detail}") from None
+    if network is None:
+        with torch.random.fork_rng([]):
+            network = Network(task, config, data["head"], encoder)
+        try:
+            network.load_state_dict(tensors)
+        except RuntimeError as error:
+            detail = " ".join(str(error).split())[:300]
+            raise SettingError(f"the encoder is not like the trained one: {detail}") from None
     policy = Policy(network, env, notes)
     policy.folder = path.resolve().parent
     return policy
@@ -90,14 +94,28 @@ def damaged(path: Path, what: str, error: Exception) -> FileError:
     return FileError(f"{path} is damaged or is not a Canter {what}: {detail[:200]}")
 
 
-def _check_shapes(task: Task, config: NetworkConfig, head: Head, tensors: dict[str, Any]) -> None:
-    """Build the network without memory first, so that a small file cannot claim a huge one."""
-    if len(config.net_arch) > 1000:
-        raise ValueError("it claims over 1,000 layers")
-    with torch.device("meta"):
-        claimed = Network(task, config, head).state_dict()
-    if {k: v.shape for k, v in claimed.items()} != {k: v.shape for k, v in tensors.items()}:
-        raise ValueError("its weights do not have the shapes that it describes")
+def _rebuild(task: Task, config: NetworkConfig, head: Head, tensors: dict[str, Any]) -> Network:
+    if len(config.net_arch) > len(tensors):
+        raise ValueError("it describes more layers than it holds")
+    with _Allowance(sum(tensor.numel() for tensor in tensors.values())), torch.random.fork_rng([]):
+        network = Network(task, config, head)
+    network.load_state_dict(tensors)
+    return network
+
+
+class _Allowance(TorchFunctionMode):
+    """Lets a network be built with no more numbers than the file holds, so that a small file cannot
+    claim a huge one. Building on the meta device would do too, but imports for over a second."""
+
+    def __init__(self, numbers: int) -> None:
+        self.left = numbers
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.empty, torch.zeros, torch.full):
+            self.left -= math.prod(args[0]) if isinstance(args[0], tuple) else args[0]
+            if self.left < 0:
+                raise ValueError("it describes more weights than it holds")
+        return func(*args, **(kwargs or {}))
 
 
 def _checksum(description: str, tensors: dict[str, torch.Tensor]) -> str:

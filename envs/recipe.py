@@ -26,9 +26,13 @@ EnvSource = str | Callable[..., gym.Env]
 
 def make_env(env: EnvSource, render_mode: str | None = None, **settings: Any) -> gym.Env:
     """One Gymnasium env as an agent meets it, with raw rewards. Takes `train`'s env settings."""
+    return Recipe(env, env_config(settings)).make(render_mode)
+
+
+def env_config(settings: Mapping[str, Any]) -> EnvConfig:
     for name in settings.keys() - kinds(EnvConfig).keys():
         raise unknown("env setting", name, kinds(EnvConfig))
-    return Recipe(env, EnvConfig(**settings)).make(render_mode)
+    return EnvConfig(**settings)
 
 
 class Recipe:

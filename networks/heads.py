@@ -35,13 +35,11 @@ class DuelingHead(QHead):
 
     def __init__(self, features: int, actions: int) -> None:
         super().__init__(features, 1 + actions)
-        # The formula is linear in (V, A), so one constant matrix applies it.
-        advantage = torch.eye(actions) - 1 / actions
-        self.combine: Tensor
-        self.register_buffer("combine", torch.cat([torch.ones(1, actions), advantage]))
 
     def values(self, features: Tensor) -> Tensor:
-        return self.linear(features) @ self.combine
+        both = self.linear(features)
+        value, advantage = both.split_with_sizes([1, both.shape[1] - 1], dim=1)
+        return advantage + (value - advantage.mean(1, keepdim=True))
 
 
 class ValueHead(nn.Linear):

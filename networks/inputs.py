@@ -122,5 +122,6 @@ class Pixels(Moments):
         return x.permute(0, 3, 1, 2)
 
     def fit(self, x: Tensor) -> None:
-        self._merge(self._interleave(x if x.dtype == torch.uint8 else x.float()).float())
+        for some in x.split(32):  # which fit in the cache as floats
+            self._merge(self._interleave(some if x.dtype == torch.uint8 else some.float()).float())
         self.gain.copy_(1 / self.variance.sqrt().clamp(min=self.floor))

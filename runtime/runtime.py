@@ -16,17 +16,21 @@ MOST_THREADS = 8  # an Atari-sized batch gains nothing from more
 
 class Runtime:
     """`heavy` says that the network is big enough to gain from several threads and from bf16.
+    `busy_envs` says that envs step while the learner works, and need a quarter of the cores.
 
     Nothing is chosen by timing, so the same settings on the same machine give the same run.
     """
 
-    def __init__(self, config: RuntimeConfig | None = None, heavy: bool = False) -> None:
+    def __init__(
+        self, config: RuntimeConfig | None = None, heavy: bool = False, busy_envs: bool = False
+    ) -> None:
         config = config or RuntimeConfig()
         self.device = _device(config.device)
         self.heavy, self.compile = heavy, config.compile
         self.cores = machine.cores()
+        spare = self.cores - (self.cores + 2) // 4 if busy_envs else self.cores
         many = heavy and self.device.type == "cpu"
-        self.threads = config.threads or (min(self.cores, MOST_THREADS) if many else 1)
+        self.threads = config.threads or (min(spare, MOST_THREADS) if many else 1)
         self.env_threads = config.threads or self.cores
         automatic = config.precision == "auto" and heavy and machine.has_bf16(self.device)
         self.bf16 = automatic or config.precision == "bf16"

@@ -142,13 +142,14 @@ def _carry_out(
     if not isinstance(loggers, list | tuple) or not all(hasattr(x, "log") for x in loggers):
         raise SettingError("loggers must be a list of objects, which each have log(row)")
     recipe, seed = plan.recipe, plan.run.seed
-    runtime = Runtime(plan.runtime, is_heavy(recipe.task, plan.config))
+    round_size = plan.agent.episodes_per_round(plan.config)
+    busy_envs = round_size is None and (recipe.native or recipe.config.workers > 0)
+    runtime = Runtime(plan.runtime, is_heavy(recipe.task, plan.config), busy_envs)
     with contextlib.ExitStack() as stack:
         stack.enter_context(runtime.active(seeds(seed, "torch", 1)[0]))
         stack.enter_context(borrowed_globals(seed, "training"))
         setup = Setup(recipe.task, runtime, seed, plan.n_envs, plan.horizon, plan.encoder)
         agent = plan.agent(plan.config, setup)
-        round_size = plan.agent.episodes_per_round(plan.config)
         envs = recipe.vector(plan.n_envs, runtime.env_threads, lockstep=round_size is None)
         stack.callback(envs.close)
         clip = (

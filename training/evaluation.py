@@ -11,13 +11,12 @@ import numpy as np
 from ..agents.policy import Policy
 from ..envs.collector import Collector
 from ..envs.config import EnvConfig
-from ..envs.recipe import EnvSource, Recipe, describe
+from ..envs.recipe import EnvSource, Recipe, describe, env_config
 from ..envs.task import Task
 from ..envs.vector import InProcess, VectorEnv
-from ..errors import SettingError, unknown
+from ..errors import SettingError
 from ..runtime.runtime import threads
 from ..seeding import borrowed_globals, seeds
-from ..settings import kinds
 from .config import RunConfig
 
 
@@ -77,8 +76,7 @@ def evaluate(
     """
     if not isinstance(policy, Policy):
         raise SettingError(f"evaluate takes a Policy, as canter.load gives, not {policy!r:.80}")
-    for name in settings.keys() - kinds(EnvConfig).keys():
-        raise unknown("env setting", name, kinds(EnvConfig))
+    env_config(settings)
     asked = RunConfig(seed=seed, eval_episodes=episodes)
     count = asked.eval_episodes or default_episodes(policy.task)
     episode_seeds = seeds(asked.seed, "evaluate", count)

@@ -39,9 +39,10 @@ def has_display() -> bool:
 
 
 def watch(
-    policy: Policy, video: Path | None = None, episodes: int = 1, seed: int = 0
+    policy: Policy, video: str | Path | None = None, episodes: int = 1, seed: int = 0
 ) -> Evaluation:
     """Play greedy episodes in a window, or into an .mp4 or .gif file."""
+    video = Path(video).expanduser() if video else None
     if video and video.suffix.lower() not in _ENCODERS:
         raise SettingError(f"a video must end in .mp4 or .gif, unlike {video}")
     asked = RunConfig(seed=seed, eval_episodes=episodes)

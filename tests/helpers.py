@@ -1,0 +1,85 @@
+"""Ways to train, build and compare that many tests share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import canter
+from canter.agents.base import Setup
+from canter.agents.registry import find_agent
+from canter.envs.collector import Collector
+from canter.envs.recipe import Recipe, env_config
+from canter.runtime.config import RuntimeConfig
+from canter.runtime.runtime import Runtime
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+CANTER = [sys.executable, "-m", "canter"]
+CHILD_ENV = {**os.environ, "PYTHONPATH": str(TESTS)}
+
+
+def train(agent, env, steps=1500, **settings):
+    """A quiet run on the CPU that evaluates once, briefly."""
+    brief = {"eval_interval": 0, "eval_episodes": 4, "score_episodes": 4, "device": "cpu"}
+    return canter.train(agent, env, steps=steps, progress=False, **brief | settings)
+
+
+def cli(*words, **options):
+    command = [*CANTER, *map(str, words)]
+    return subprocess.run(
+        command, capture_output=True, text=True, env=CHILD_ENV, timeout=300, **options
+    )
+
+
+def weights(path):
+    return canter.load(path, last=True).network.state_dict()
+
+
+def same(a, b):
+    return a.keys() == b.keys() and all(torch.equal(a[key], b[key]) for key in a)
+
+
+def rows(path, timings=False):
+    found = [json.loads(line) for line in (Path(path) / "metrics.jsonl").read_text().splitlines()]
+    return [{k: v for k, v in row.items() if timings or "second" not in k} for row in found]
+
+
+def collector_for(env, n_envs=1, *, round_size=None, clip_rewards=False, **settings):
+    recipe = Recipe(env, env_config(settings))
+    envs = recipe.vector(n_envs, lockstep=round_size is None)
+    collector = Collector(
+        envs,
+        recipe.task,
+        round_size=round_size,
+        clip_rewards=clip_rewards,
+        life_loss=recipe.config.life_loss,
+    )
+    collector.start(list(range(n_envs)))
+    return collector
+
+
+def advance(collector, action=0):
+    rows = len(next(iter(collector.obs.values())))
+    collector.send(np.broadcast_to(action, (rows, *np.shape(action)[1:])).copy())
+    return collector.receive()
+
+
+def build(name, env, n_envs=1, runtime=None, encoder=None, horizon=1000, **settings):
+    """An agent and its collector, without a run around them."""
+    cls = find_agent(name)
+    config = cls.Config(**settings, **({"encoder": "custom"} if encoder else {}))
+    collector = collector_for(env, n_envs, round_size=cls.episodes_per_round(config))
+    runtime = Runtime(RuntimeConfig(**{"device": "cpu", **(runtime or {})}))
+    return cls(config, Setup(collector.task, runtime, 0, n_envs, horizon, encoder)), collector
+
+
+def drive(agent, collector, steps):
+    while agent.steps < steps:
+        collector.send(agent.act(collector.obs))
+        agent.rehearse()
+        agent.observe(collector.receive())
