@@ -41,8 +41,9 @@ class Settings:
     """Base of every config. Values may arrive as text; they are converted and checked here."""
 
     def __post_init__(self) -> None:
+        kind = kinds(type(self))
         for field in dataclasses.fields(self):
-            value = _convert(field.name, kinds(type(self))[field.name], getattr(self, field.name))
+            value = _convert(field.name, kind[field.name], getattr(self, field.name))
             for item in value if isinstance(value, tuple) else (value,):
                 _check_range(field.name, item, field.metadata)
             object.__setattr__(self, field.name, value)
@@ -56,10 +57,12 @@ class Settings:
         return {name: getattr(self, name) for name in kinds(type(self))}
 
 
-@functools.cache
-def kinds(cls: type) -> dict[str, Any]:
+_type_hints: Any = functools.cache(typing.get_type_hints)
+
+
+def kinds(cls: type[Settings]) -> dict[str, Any]:
     """Each setting of a config class, with its type."""
-    hints = typing.get_type_hints(cls)
+    hints = _type_hints(cls)
     return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
 
 

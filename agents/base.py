@@ -45,7 +45,7 @@ class Agent(Stateful, abc.ABC):
     name: ClassVar[str]
     Config: ClassVar[type[AgentConfig]]
     action_spaces: ClassVar[tuple[type[spaces.Space], ...]]
-    saved = ("steps", "network", "learner")
+    saved: ClassVar[tuple[str, ...]] = ("steps", "network", "learner")
 
     learner: Learner
 
@@ -59,7 +59,7 @@ class Agent(Stateful, abc.ABC):
         """How many whole episodes each update needs, or None for an unbroken stream of steps."""
         return None
 
-    @classmethod  # noqa: B027
+    @classmethod
     def check_budget(cls, config: Any, steps: int, n_envs: int) -> None:
         """Raise `SettingError` if a run of `steps` could learn nothing."""
 
@@ -67,7 +67,7 @@ class Agent(Stateful, abc.ABC):
     def act(self, obs: Obs) -> np.ndarray:
         """An action for each row."""
 
-    def rehearse(self) -> None:  # noqa: B027
+    def rehearse(self) -> None:
         """Learn from older steps. The last actions were chosen before this changes the weights."""
 
     @abc.abstractmethod

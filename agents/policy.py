@@ -35,7 +35,8 @@ class Policy:
         self._sampling = torch.Generator().manual_seed(0)
 
     def __repr__(self) -> str:
-        return f"Policy({self.notes.get('agent')} on {self.env['env']}, {self.notes.get('steps')} steps)"
+        agent, steps = self.notes.get("agent"), self.notes.get("steps")
+        return f"Policy({agent} on {self.env['env']}, {steps} steps)"
 
     def act(self, obs: Any, mask: Any = None) -> Any:
         """The greedy action for one observation."""

@@ -18,7 +18,7 @@ def find_agent(agent: Any) -> "type[Agent]":
     if not isinstance(agent, str) or agent.lower() not in AGENTS:
         raise unknown("agent", agent, AGENTS)
     module, name = AGENTS[agent.lower()]
-    return getattr(importlib.import_module(f".{module}", __package__), name)  # type: ignore[no-any-return]
+    return getattr(importlib.import_module(f".{module}", __package__), name)
 
 
 def agents_for(action_space: Any) -> list[str]:

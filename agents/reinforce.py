@@ -40,7 +40,7 @@ class ReinforceConfig(AgentConfig):
     baseline: Literal["learned", "mean", "none"] = setting(
         "learned", "subtract a learned V(s), the mean return of the other trajectories, or nothing"
     )
-    baseline_updates: int = setting(16, "updates of a learned baseline per policy update", low=1)
+    baseline_updates: int = setting(16, "most updates of V(s) after each of the policy", low=1)
     batch_size: int = setting(256, "steps in an update of a learned baseline", low=1, high=2**20)
     normalize_advantage: bool = setting(True, "divide Gₜ − b by its root mean square")
     normalize_reward: bool = setting(True, "learn V(s) in units of the rewards' typical size")
@@ -135,9 +135,10 @@ class Reinforce(Agent):
         return values.numpy(force=True)
 
     def fit_baseline(self, rows: np.ndarray, returns: np.ndarray) -> None:
-        """After the policy's update, so that the baseline never knew the returns it is set against."""
+        """After the policy's update, so that a baseline has not seen the returns that it meets."""
         if self.baseline_learner:
-            shape = (self.config.baseline_updates, min(self.config.batch_size, len(rows)))
+            updates = min(self.config.baseline_updates, 1 + len(rows) // 16)
+            shape = (updates, min(self.config.batch_size, len(rows)))
             for some in self.shuffling.integers(len(rows), size=shape):
                 self.baseline_learner.step(
                     [self.steps_at(rows[some], returns[some])], self.progress
@@ -147,7 +148,7 @@ class Reinforce(Agent):
         return regression_loss(self.network.value(steps.obs), steps.weight), {}
 
     def refit_scales(self, batch: Finished) -> None:
-        """Only between batches, so that a batch's gradient is that of the policy which played it."""
+        """Only between batches, so that a gradient is that of the policy which played."""
         spread_out = batch.rows[:: len(batch.rows) // self.chunk + 1]
         self.network.fit_inputs(self.runtime.tensors(self.trajectories.take(spread_out)[0]))
         if self.config.normalize_reward:

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's DQN, run as rl-baselines3-zoo runs it, with its results stored per machine."""
+"""Stable-Baselines3's DQN, with rl-baselines3-zoo's settings. Results are stored per machine."""
 
 import functools
 import hashlib

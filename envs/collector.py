@@ -101,6 +101,8 @@ class Collector(Stateful):
         again = rows[: self._round_end - self._begun] if self.round_size else rows
         restarted = self._reset(ids[again]) if len(again) else None
 
+        # On Atari, truncation is the emulator's own cap.
+        whole = step.terminated if self.task.atari else ended
         terminated = step.terminated
         if self.life_loss:
             terminated = terminated | ((step.lives < self._lives[ids]) & ~ended)
@@ -111,7 +113,7 @@ class Collector(Stateful):
         for row in rows.tolist():
             env = ids[row]
             score, length = float(self.journal.returns[env]), int(self.journal.lengths[env])
-            self.finished.append(Episode(int(self._numbers[env]), score, length, not ended[row]))
+            self.finished.append(Episode(int(self._numbers[env]), score, length, not whole[row]))
         if restarted:
             self._obs = {key: array.copy() for key, array in step.obs.items()}
             for key, array in self._begin(ids[again], *restarted).items():

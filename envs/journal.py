@@ -1,4 +1,4 @@
-"""Restoring envs without pickle: keep how each episode began and its actions, and play them again."""
+"""Restoring envs without pickle: keep each episode's start and actions, and play them again."""
 
 from collections.abc import Sequence
 

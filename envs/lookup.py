@@ -61,9 +61,9 @@ def find_wrapper(name: str, untrusted: Path | None = None) -> Any:
 def name_of_wrapper(wrapper: Any) -> str | None:
     """The name that `find_wrapper` takes, if another process could import the class."""
     if _is_wrapper(wrapper) and wrapper.__module__ != "__main__":
-        home = sys.modules.get(wrapper.__module__)
-        if getattr(home, wrapper.__name__, None) is wrapper:
-            return f"{wrapper.__module__}:{wrapper.__name__}"
+        module, name = wrapper.__module__, wrapper.__name__
+        if getattr(sys.modules.get(module), name, None) is wrapper:
+            return f"{module}:{name}"
     return None
 
 

@@ -162,7 +162,7 @@ def _wrapper(entry: Any, untrusted: Path | None) -> Callable[[gym.Env], gym.Env]
         if isinstance(name, str) and isinstance(kwargs or {}, Mapping):
             return functools.partial(find_wrapper(name, untrusted), **(kwargs or {}))
     if callable(entry):
-        return entry  # type: ignore[no-any-return]
+        return entry
     raise SettingError(
         f"a wrapper is a callable, 'module:Class' or {{'module:Class': {{...}}}}, not {entry!r:.80}"
     )

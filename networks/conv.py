@@ -60,9 +60,10 @@ def small_image(shape: Sequence[int], layer_norm: bool = False) -> ConvEncoder:
 
 
 def he_init(module: nn.Module) -> None:
-    """He et al. 2015: weights that keep the signal's variance through ReLU layers."""
+    """He et al. 2015: weights that keep the signal's variance through ReLU layers.
+
+    Biases stay as they are: at 0, an input of 0 (a centred, still picture) would get no gradient.
+    """
     for layer in module.modules():
         if isinstance(layer, nn.Linear | nn.Conv2d):
             nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
-            if layer.bias is not None:
-                nn.init.zeros_(layer.bias)

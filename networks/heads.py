@@ -105,7 +105,7 @@ class CategoricalHead(nn.Module):
 
 
 class GaussianHead(nn.Module):
-    """A diagonal Gaussian. The output is its mean; the deviation is learned, the same everywhere."""
+    """A diagonal Gaussian. The output is its mean; one learned deviation serves all states."""
 
     def __init__(self, features: int, size: int, log_std: float = 0.0) -> None:
         super().__init__()

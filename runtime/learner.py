@@ -101,6 +101,13 @@ class Learner(Stateful):
             for name, value in self._latest.items()
         }
 
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"metrics": self.metrics()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._latest = state["metrics"]
+
 
 def _views(flat: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
     """Slices of `flat` with each parameter's shape and memory layout."""

@@ -18,7 +18,8 @@ COMMANDS = {
 }
 USAGE = "\n".join(
     [
-        "usage: canter COMMAND [--help] ...\n\nReinforcement learning that learns sooner.\n\ncommands:",
+        "usage: canter COMMAND [--help] ...\n",
+        "Reinforcement learning that learns sooner.\n\ncommands:",
         *(f"  {name:8}{summary}" for name, summary in COMMANDS.items()),
         "\nto begin:\n  canter train dqn CartPole-v1",
     ]

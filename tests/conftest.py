@@ -1,6 +1,6 @@
 import pytest
 import torch
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from canter.agents.registry import AGENTS
 
@@ -12,6 +12,7 @@ settings.register_profile(
     max_examples=60,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
+settings.register_profile("no-shrinking", settings.get_profile("seeded"), phases=[Phase.generate])
 settings.load_profile("seeded")
 
 

@@ -31,7 +31,7 @@ else:
 
 
 def crash_test(agent, kills, folder, seed=0):
-    """Each run is killed and resumed until it finishes; new ones start until `kills` have landed."""
+    """A run is killed and resumed until it finishes. New ones start until `kills` have landed."""
     unbroken = train(agent, "CartPole-v1", out=folder / "unbroken", **SETTINGS)
     rng, counts = random.Random(seed), {"kills": 0, "inside a save": 0, "runs": 0}
     for number in itertools.count():

@@ -54,7 +54,7 @@ class NumberedFrames(Counting):
 
 
 class Contextual(gym.Env):
-    """One step. `show(k)` is the observation for a random k of 0 or 1; `pay(k, action)` the reward."""
+    """One step. A coin k gives the observation `show(k)` and the reward `pay(k, action)`."""
 
     def __init__(self, observation_space, show, action_space=None, pay=None):
         self.observation_space, self.show = observation_space, show

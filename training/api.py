@@ -210,7 +210,8 @@ def _closing_words(plan: Plan, run: Run, summary: dict[str, Any]) -> str:
     )
     return (
         f"Score   {number(run.score)} ± {number(summary['score_std'])} on "
-        f"{summary['score_episodes']} fresh episodes{cut} (the policy of step {summary['best_step']:,})\n"
+        f"{summary['score_episodes']} fresh episodes{cut} "
+        f"(the policy of step {summary['best_step']:,})\n"
         f"Trained {run.steps:,} steps and {run.updates:,} updates in {run.seconds:,.1f} s"
         f"{f', without reaching {plan.run.stop_at:g}' if missed else ''}\n"
         f"Folder  {run.path}\n"

@@ -52,7 +52,7 @@ def check(env: EnvSource, **settings: Any) -> list[Finding]:
 
 
 def _gymnasium_checker(recipe: Recipe) -> Iterator[Finding]:
-    """Its complaints are warnings: whatever would harm a run is an error in the play that follows."""
+    """Its complaints are warnings: what would harm a run is an error in the play that follows."""
     with contextlib.closing(recipe.make()) as env, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:

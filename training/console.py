@@ -20,7 +20,10 @@ class Console:
         self._start, self._started = start, time.perf_counter()
         self._bar: Any = None
         if shown and sys.stderr.isatty():
-            self._bar = tqdm(total=total, initial=start, bar_format=_BAR, dynamic_ncols=True)
+            width, height = shutil.get_terminal_size()
+            self._bar = tqdm(
+                total=total, initial=start, bar_format=_BAR, ncols=width - 1, nrows=height
+            )
         self.next_time = self._started  # when `show` is next wanted
         self._wait()
 

@@ -46,7 +46,8 @@ class RunFolder:
         except OSError as error:
             raise FileError(f"cannot create {out or 'runs'}: {error.strerror}") from None
         with contextlib.ExitStack() as on_failure:
-            folder = on_failure.enter_context(cls(path))
+            folder = cls(path)
+            on_failure.push(folder)
             check_unused(path)
             folder.write(VERSION, json.dumps({"format": FORMAT}).encode())
             folder.write(CONFIG, config)

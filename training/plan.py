@@ -94,7 +94,7 @@ def resolve(
     # Which preset applies depends on the env, and a preset may in turn change the env.
     recipe = Recipe(merged["env"], EnvConfig.pick(merged), untrusted)
     check_action_space(agent, recipe.task.actions.space)
-    preset, env_id = str(merged.get("preset") or DEFAULT), recipe.spec and recipe.spec.id
+    preset, env_id = str(merged.get("preset") or DEFAULT), recipe.spec.id if recipe.spec else None
     values = _merge(preset_layers(agent.name, preset, env_id, recipe.task.kind) + chosen, classes)
     recipe = Recipe(merged["env"], EnvConfig.pick(values), untrusted)
     plan = Plan(

@@ -144,7 +144,7 @@ class Trainer(Stateful):
     def _attend(self) -> bool:
         """Do whatever is due between two steps. Returns whether the run should end."""
         if self.collector.finished:
-            if self.tally.count(self.collector.finished):
+            if self.tally.count(self.collector.finished) and not self.collector.task.atari:
                 self.console.say(
                     f"An episode ran for {self.collector.cap:,} steps and was cut. If this env's "
                     "episodes do not end by themselves, set max_episode_steps."
@@ -206,11 +206,11 @@ class Trainer(Stateful):
         return Policy(self.agent.network, {"env": recipe.source, **recipe.config.as_dict()}, notes)
 
     def _checkpoint(self) -> None:
+        self.keeper.write_last(self._policy())  # first, as it may fit where a checkpoint does not
         with self.folder.replacing(CHECKPOINT) as file:
             self.metrics.flush()
             self.log_size = self.metrics.size
             checkpoint.write(file, self.state_dict() | {"collector": self.collector.state_dict()})
-        self.keeper.write_last(self._policy())
 
     def _try(self, save: Callable[[], None]) -> None:
         """A full disk may have room later, and the files from before are still whole."""

@@ -92,7 +92,7 @@ class FrameStorage(Stateful):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         if len(state["frames"]):  # taken over, not copied, where it owns its memory
-            self.frames = np.require(state["frames"], requirements="OCW")
+            self.frames = np.require(state["frames"], requirements=["O", "C"])
 
 
 def _differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -77,4 +77,6 @@ class Trajectories(Stateful):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.columns = {k: np.require(v, requirements="OCW") for k, v in state["columns"].items()}
+        self.columns = {
+            k: np.require(v, requirements=["O", "C"]) for k, v in state["columns"].items()
+        }

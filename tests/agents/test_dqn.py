@@ -76,7 +76,7 @@ def test_a_time_limit_is_not_terminal(make, value, storage, n_steps):
 
 
 def test_cut_returns_keep_exploration_out_of_the_values():
-    """Only action 1 pays, in the second step. At ε = 1, an uncut return sees it half of the time."""
+    """Only action 1 pays, in the second step. At ε = 1, an uncut return sees it half the time."""
     env = lambda: probes.Probe(lambda state, action: (action, None) if state else (0, 1))  # noqa: E731
     for cut, value in ((True, 0.5), (False, 0.25)):
         run = train("dqn", env, 4000, gamma=0.5, exploration_final_eps=1, cut_returns=cut)

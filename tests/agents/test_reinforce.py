@@ -37,7 +37,7 @@ class TwoSteps(gym.Env):
     ],
 )
 def test_the_gradient_on_worked_numbers(settings, returns):
-    """At μ = 0 and σ = 1, ∇μ log π = a and ∇log σ log π = a² − 1. One SGD step of 1 adds the gradient."""
+    """At μ = 0 and σ = 1, ∇μ log π = a and ∇log σ log π = a² − 1. SGD at 1 adds the gradient."""
     agent, collector = build(
         "reinforce", TwoSteps, 2, batch_episodes=2, baseline="none", **BARE, **settings
     )

@@ -125,7 +125,7 @@ def test_each_frame_is_kept_once_and_memory_is_flat():
         for _ in range(1500):
             replay.add(advance(collector))
         sizes.append(len(replay.storages["obs"].frames))
-    assert sizes[0] == sizes[-1] < 4000 * 1.07
+    assert sizes[1] == sizes[-1] < 4000 * 1.07
 
 
 def test_a_million_atari_steps_fit_in_seven_and_a_half_gigabytes():

@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import json
 import os
@@ -48,14 +49,18 @@ def test_a_terminal_gets_a_bar():
     ours, theirs = pty.openpty()
     command = [*CANTER, "train", "dqn", "CartPole-v1", *SHORT]
     with subprocess.Popen(command, stderr=theirs, stdout=subprocess.DEVNULL) as process:
+        os.close(theirs)
         shown = b""
-        while process.poll() is None and b"100%" not in shown:
-            shown += os.read(ours, 4096)
+        with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+            while text := terminal.read(4096):
+                shown += text
+    assert process.returncode == 0
     assert all(word in shown for word in (b"\r", b"100%|", b"return", b"steps/s", b"left"))
 
 
 def test_flags_as_people_type_them():
-    flags = "--learning_rate 1e-3 --buffer-size=100_000 --net-arch 8 9 --double --no-dueling --stop-at -1e2"
+    flags = "--learning_rate 1e-3 --buffer-size=100_000 --net-arch 8 9 --double --no-dueling"
+    flags += " --stop-at -1e2"
     env = (
         "--env-kwargs is_slippery=False map_name=8x8 --wrappers '{toy_envs:Bonus: {amount: 1e-3}}'"
     )

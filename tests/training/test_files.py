@@ -20,7 +20,8 @@ from canter.training import checkpoint
 from canter.training.config_file import LARGEST_FILE, read_config, to_yaml
 from canter.training.plan import resolve
 
-CLEAN = "agent: dqn\nenv: CartPole-v1\nlearning_rate: 0.001\nsteps: 100000\ndouble: true\nnet_arch: [8, 9]\n"
+CLEAN = "agent: dqn\nenv: CartPole-v1\nlearning_rate: 0.001\nsteps: 100000\n"
+CLEAN += "double: true\nnet_arch: [8, 9]\n"
 
 
 def plan_from(data):
@@ -39,7 +40,8 @@ def plan_from(data):
         CLEAN.replace("learning_rate", "Learning-Rate")
         .replace("dqn", "DQN")
         .replace("0.001", '"0.001"'),
-        '{"agent": "dqn", "env": "CartPole-v1",\n"learning_rate": 1E-3, "steps": 1e5, "double": true, "net_arch": [8, 9]}',
+        '{"agent": "dqn", "env": "CartPole-v1",\n"learning_rate": 1E-3,'
+        ' "steps": 1e5, "double": true, "net_arch": [8, 9]}',
     ],
 )
 def test_a_config_as_people_save_it(saved):

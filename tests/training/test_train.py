@@ -203,7 +203,11 @@ def test_every_section_of_every_preset_resolves(agent):
                     {"agent": agent, "env": env, "preset": preset, "env_kwargs": kwargs}, {}
                 ).record()
                 expected = {
-                    k: tuple(v) if type(v) is list else None if v == "none" else v
+                    k: tuple(v)
+                    if type(v) is list
+                    else None
+                    if (k, v) == ("max_grad_norm", "none")
+                    else v
                     for k, v in section.items()
                 }
                 assert {key: record[key] for key in section} == expected
