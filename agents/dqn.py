@@ -126,8 +126,8 @@ class DQN(Agent):
         for step in self.bursts.each(self.steps):
             if self.refits.passed(step):
                 self.refit_scales()
-            if self.syncs.passed(step):
-                sync(self.target, self.network, config.tau)
+            if due := self.syncs.passed(step):  # all towards the same weights, so they compound
+                sync(self.target, self.network, 1 - (1 - config.tau) ** due)
             for _ in range(
                 config.train_freq if config.gradient_steps < 0 else config.gradient_steps
             ):

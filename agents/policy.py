@@ -30,7 +30,7 @@ class Policy:
         self.network, self.task = network, network.task
         self.env = dict(env)  # the source under "env", and the settings of EnvConfig
         self.notes = dict(notes or {})  # the agent, the steps trained, the evaluation's mean
-        self.folder: Path | None = None  # where its file lies: no module is imported from there
+        self.folder: Path | None = None  # its run folder: no module is imported from there
         self._device = network.reward_scale.device
         self._sampling = torch.Generator().manual_seed(0)
 

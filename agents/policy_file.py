@@ -79,9 +79,7 @@ def read(path: Path, encoder: nn.Module | None = None) -> Policy:
         except RuntimeError as error:
             detail = " ".join(str(error).split())[:300]
             raise SettingError(f"the encoder is not like the trained one: {detail}") from None
-    policy = Policy(network, env, notes)
-    policy.folder = path.resolve().parent
-    return policy
+    return Policy(network, env, notes)
 
 
 def check_format(path: Path, found: Any, known: int) -> None:

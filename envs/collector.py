@@ -56,7 +56,8 @@ class Collector(Stateful):
         life_loss: bool = False,
     ) -> None:
         self.envs, self.task, self.round_size = envs, task, round_size
-        self.clip_rewards, self.life_loss = clip_rewards, life_loss and task.atari
+        self.clip_rewards = clip_rewards
+        self.life_loss = life_loss and task.atari and not round_size  # a round is of whole games
         self.cap = None
         if round_size and not task.episode_limit:
             self.cap = ATARI_EPISODE_CAP if task.atari else EPISODE_CAP

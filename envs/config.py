@@ -36,5 +36,7 @@ class EnvConfig(Settings):
     noop_max: int = setting(30, "Atari: a game starts after fewer idle frames than this", low=0)
     fire_reset: bool = setting(True, "Atari: press FIRE once as a game starts")
     crop: bool = setting(False, "Atari: resize to 110x84 and keep the playing area, as in 2013")
-    life_loss: bool = setting(True, "Atari: a lost life is terminal for the learner")
+    life_loss: bool = setting(
+        True, "Atari: a lost life is terminal for the learner, unless it learns from whole games"
+    )
     native: bool = setting(True, "Atari: use ale-py's threaded vector env wherever it can serve")

@@ -132,6 +132,8 @@ def join(batches: list[Obs]) -> Obs:
 def _walk(space: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
     if isinstance(space, spaces.Dict):
         for key in sorted(space.spaces, key=str):
+            if not isinstance(key, str | int):
+                raise SettingError(f"the keys of a Dict space must be text or ints, unlike {key!r}")
             yield from _walk(space[key], (*path, key))
     elif isinstance(space, spaces.Tuple):
         for index, part in enumerate(space.spaces):

@@ -78,7 +78,7 @@ class Recipe:
         return env
 
     def _bare(self, render_mode: str | None) -> gym.Env:
-        kwargs = dict(self.config.env_kwargs)
+        kwargs = _unshared(self.config.env_kwargs)
         if self.spec is None:
             env = self.source(**kwargs)  # type: ignore[operator]
             if isinstance(env, gym.vector.VectorEnv):
@@ -111,7 +111,13 @@ class Recipe:
                             "the factory returns the same env every time, so its copies would "
                             "trample each other: build the env inside the factory"
                         )
-            return describe(env, self.config.image_layout)
+            task = describe(env, self.config.image_layout)
+        if self.config.max_episode_steps not in (None, task.episode_limit):
+            raise SettingError(
+                f"max_episode_steps cannot lift the limit of {task.episode_limit:,} steps that is "
+                "inside this env: raise it there, as with gym.make(..., max_episode_steps=...)"
+            )
+        return task
 
     def vector(self, count: int, threads: int = 1, *, lockstep: bool = True) -> VectorEnv:
         """`count` copies. Without `lockstep`, some may wait while others step."""
@@ -152,6 +158,15 @@ def describe(env: gym.Env, image_layout: str = "auto") -> Task:
         stacked=any(isinstance(x, gym.wrappers.FrameStackObservation) for x in layers),
         episode_limit=min(limits, default=None),
     )
+
+
+def _unshared(value: Any) -> Any:
+    """Plain containers and arrays anew, so that an env which edits one spoils no other copy."""
+    if type(value) is dict:
+        return {key: _unshared(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_unshared, value))
+    return value.copy() if type(value) is np.ndarray and value.flags.writeable else value
 
 
 def _wrapper(entry: Any, untrusted: Path | None) -> Callable[[gym.Env], gym.Env]:

@@ -1,9 +1,10 @@
 """An env's source and settings as plain data, and back.
 
-A factory, a lambda or any other Python object is never stored: a marker takes its place, and
-whoever rebuilds the env must pass the object again.
+A factory, a lambda, any other Python object or a large table is never stored: a marker takes its
+place, and whoever rebuilds the env must pass the object again.
 """
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,13 +15,19 @@ from .config import EnvConfig
 from .lookup import name_of_wrapper
 
 MARKER = "<python "
-TUPLE = "<tuple>"  # an env may tell a tuple from a list, which JSON and YAML cannot
+TUPLE = "<tuple>"  # an env may tell a tuple from a list, which JSON cannot
+PAIRS = "<dict>"  # a dict with keys that are not text, as a list of its items
+LONGEST_VALUE = 2**16  # characters; more might not fit in a config file that can be read again
 
 
 def to_record(source: Any, config: EnvConfig) -> dict[str, Any]:
     wrappers = [name_of_wrapper(wrapper) or wrapper for wrapper in config.wrappers]
     values = {"env": source, **config.as_dict(), "wrappers": wrappers}
-    return {name: _plain(value) for name, value in values.items()}
+    record = {name: _plain(value) for name, value in values.items()}
+    for name, value in record.items():
+        if len(json.dumps(value)) > LONGEST_VALUE:
+            record[name] = f"{MARKER}data>"
+    return record
 
 
 def from_record(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,6 +55,8 @@ def _plain(value: Any) -> Any:
         return {TUPLE: _plain(list(value))}
     if type(value) is dict and all(type(key) is str for key in value):
         return {key: _plain(item) for key, item in value.items()}
+    if type(value) is dict:
+        return {PAIRS: [_plain(list(item)) for item in value.items()]}
     return f"{MARKER}{getattr(value, '__name__', type(value).__name__).strip('<>')}>"
 
 
@@ -57,13 +66,15 @@ def _revived(value: Any) -> Any:
     if type(value) is dict:
         if list(value) == [TUPLE] and type(value[TUPLE]) is list:
             return tuple(_revived(value[TUPLE]))
+        if list(value) == [PAIRS] and type(value[PAIRS]) is list:
+            return dict(_revived(value[PAIRS]))
         return {key: _revived(item) for key, item in value.items()}
     return value
 
 
 def has_marker(value: Any) -> bool:
     if isinstance(value, dict):
-        return any(map(has_marker, value.values()))
+        return any(map(has_marker, [*value, *value.values()]))
     if isinstance(value, list | tuple):
         return any(map(has_marker, value))
     return isinstance(value, str) and value.startswith(MARKER)

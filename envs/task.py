@@ -54,7 +54,7 @@ class Task:
                 f"the policy reads {_brief(self.observations.space)}, "
                 f"but this env gives {_brief(other.observations.space)}"
             )
-        if self.actions.space != other.actions.space:
+        if _describe(self.actions.space) != _describe(other.actions.space):
             raise SettingError(
                 f"the policy acts in {_brief(self.actions.space)}, "
                 f"but this env takes {_brief(other.actions.space)}"

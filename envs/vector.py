@@ -84,7 +84,7 @@ class InProcess:
                 obs, gain, terminated[row], truncated[row], info = env.step(actions[row])
                 reward[row] = gain if type(gain) is float else _as_number(gain)
                 write(batch, row, obs)
-                if informed:
+                if informed or "action_mask" in info:
                     self._read_info(result, row, env, info, terminated[row])
             except Exception as error:
                 raise blame(error, f"env {self.first + index}") from error
@@ -101,6 +101,8 @@ class InProcess:
     ) -> None:
         if self.task.atari:
             result.lives[row] = info.get("lives", 0)
+        if not self.task.masked and "action_mask" in info:
+            raise EnvError("info has an 'action_mask', but the first reset gave none: it must too")
         if self.task.masked and not terminated:  # nothing is chosen in a terminal state
             mask = read_mask(env, info)
             if mask is None:

@@ -44,7 +44,7 @@ MUTANTS = [
     (
         "a target network that never syncs",
         "agents/dqn.py",
-        "sync(self.target, self.network, config.tau)",
+        "sync(self.target, self.network, 1 - (1 - config.tau) ** due)",
         "pass",
     ),
 ]

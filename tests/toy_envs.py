@@ -130,6 +130,9 @@ class GlobalNoise(gym.Env):
     observation_space = spaces.Box(0, 1, (2,), np.float32)
     action_space = spaces.Discrete(2)
 
+    def __init__(self):
+        self.unused = np.random.rand()
+
     def reset(self, *, seed=None, options=None):
         self.t = 0
         return self.observe(), {}

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,9 @@ from ..errors import SettingError, unknown
 from ..runtime.runtime import Runtime
 from ..seeding import borrowed_globals, seeds
 from .config import RunConfig
-from .config_file import read_config, to_yaml
+from .config_file import parse_yaml, read_config, to_yaml
 from .console import command, number
-from .folder import CONFIG, SUMMARY, VERSION, RunFolder, check_is_run, check_unused, policy_path
+from .folder import CONFIG, SUMMARY, RunFolder, check_is_run, check_unused, policy_path, run_around
 from .loggers import Logger
 from .plan import Plan, resolve
 from .tally import Tally
@@ -45,6 +45,9 @@ class Run:
     score: float  # the policy's mean return on fresh episodes
     reached: bool  # whether an evaluation reached stop_at
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
 
 def train(
     agent: str | type[Agent] | None = None,
@@ -63,17 +66,20 @@ def train(
     which overrides the preset.
     """
     tally = Tally()
+    if isinstance(config, Mapping):
+        raise SettingError("config is the path of a file: pass a dict of settings as **keywords")
     folder = None if out is None else Path(out).expanduser()
     if folder:
         check_unused(folder)
     named = {name: value for name, value in (("agent", agent), ("env", env)) if value is not None}
     file = None if config is None else Path(config).expanduser()
-    untrusted = file.resolve().parent if file and file.with_name(VERSION).exists() else None
-    plan = resolve(named | settings, read_config(file) if file else {}, untrusted)
+    plan = resolve(named | settings, read_config(file) if file else {}, file and run_around(file))
+    record = to_yaml(plan.record())
+    parse_yaml(record, "this run's config")  # a run that could not be resumed must not start
     name = f"{plan.agent.name}-{plan.recipe.name}-seed{plan.run.seed}"
 
     def create() -> RunFolder:
-        return RunFolder.create(folder, name, to_yaml(plan.record()))
+        return RunFolder.create(folder, name, record)
 
     return _carry_out(plan, create, tally, callbacks, loggers, progress)
 
@@ -122,7 +128,9 @@ def load(
     """
     for name in env.keys() - {"env", "env_kwargs", "wrappers"}:
         raise unknown("argument", name, ["last", *_OBJECTS[1:]])
-    policy = policy_file.read(policy_path(Path(path).expanduser(), last), encoder)
+    file = policy_path(Path(path).expanduser(), last)
+    policy = policy_file.read(file, encoder)
+    policy.folder = run_around(file)
     policy.env |= env
     return policy
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
@@ -14,6 +15,13 @@ from ..errors import CanterError, FileError, SettingError
 LARGEST_FILE = 2**18  # bytes
 DEEPEST = 32  # levels of nesting
 MOST_VALUES = 100_000  # with every alias written out
+
+
+class _Constructor(SafeConstructor):
+    """Leaves a date as the text that was typed."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -33,7 +41,7 @@ def parse_yaml(data: bytes | str, source: str) -> Any:
         raise FileError(f"{source} is over {LARGEST_FILE:,} bytes, the limit")
     try:
         yaml = YAML(typ="safe", pure=True)
-        yaml.max_depth = DEEPEST
+        yaml.max_depth, yaml.Constructor = DEEPEST, _Constructor
         root = yaml.compose(data)
         _check_size(root, source)  # before aliases and merges are expanded
         return None if root is None else yaml.constructor.construct_document(root)
@@ -45,7 +53,7 @@ def parse_yaml(data: bytes | str, source: str) -> Any:
         if "depth" in problem:
             problem = f"nested over {DEEPEST} levels deep, the limit"
         raise FileError(f"{source}{line}: {problem}") from None
-    except Exception as error:  # undecodable bytes, impossible dates and the like
+    except Exception as error:  # undecodable bytes and the like
         raise FileError(f"{source} is not YAML: {' '.join(str(error).split())[:200]}") from None
 
 

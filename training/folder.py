@@ -115,6 +115,12 @@ def check_is_run(path: Path) -> None:
     check_format(path, found, FORMAT)
 
 
+def run_around(file: Path) -> Path | None:
+    """The run folder that a file lies in, if it does."""
+    folder = file.resolve().parent
+    return folder if (folder / VERSION).exists() else None
+
+
 def policy_path(path: Path, last: bool) -> Path:
     """The policy file that `path`, a run folder or the file itself, stands for."""
     if path.is_file():

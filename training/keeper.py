@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ..agents import policy_file
 from ..agents.policy import Policy
 from ..envs.vector import VectorEnv
-from ..seeding import seeds
+from ..seeding import borrowed_globals, seeds
 from .evaluation import Evaluation, default_episodes, evaluation_envs, play
 from .folder import BEST, LAST, RunFolder
 from .plan import Plan
@@ -26,7 +26,9 @@ class Keeper:
     def evaluate(self, policy: Policy, purpose: str, episodes: int | None = None) -> Evaluation:
         """On envs and seeds of its own, so that training goes the same with or without it."""
         recipe = self.plan.recipe
-        self._envs = self._envs or evaluation_envs(recipe, self.episodes)
+        if self._envs is None:
+            with borrowed_globals(self.plan.run.seed, "evaluation envs"):
+                self._envs = evaluation_envs(recipe, self.episodes)
         episode_seeds = seeds(self.plan.run.seed, purpose, episodes or self.episodes)
         return play(policy, self._envs, recipe.task, episode_seeds, self.each_step)
 

@@ -2,16 +2,18 @@
 
 import signal
 import threading
+import time
 from typing import Any, Self
 
 
 class Forced(KeyboardInterrupt):
-    """A second Ctrl-C. It can land anywhere, so what is in memory may not be saved."""
+    """A second signal, a second or more after the first. It can land anywhere, so nothing is saved."""
 
 
 class Signals:
     def __init__(self) -> None:
         self.received: int | None = None
+        self._when = 0.0
         self._handlers: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -25,9 +27,10 @@ class Signals:
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def _note(self, number: int, _: object) -> None:
-        if self.received == number == signal.SIGINT:
+        if self.received and time.monotonic() - self._when > 1:
             raise Forced
-        self.received = number
+        if not self.received:  # a scheduler or a wrapper may send several at once
+            self.received, self._when = number, time.monotonic()
 
     def check(self) -> None:
         """Raise what the signal would have: KeyboardInterrupt, or SystemExit for SIGTERM."""

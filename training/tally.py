@@ -16,7 +16,7 @@ RECENT = 20  # episodes in the return that the progress line shows
 class Tally(Stateful):
     """The clock starts when this is made. Only evaluations and imports are outside it."""
 
-    saved = ("episodes", "recent", "unlogged", "logged_step", "logged_seconds", "any_cut")
+    saved = ("episodes", "recent", "unlogged", "logged_step", "logged_seconds")
 
     def __init__(self) -> None:
         self._origin = time.perf_counter()
@@ -25,7 +25,6 @@ class Tally(Stateful):
         self.recent: list[float] = []
         self.unlogged = [0, 0.0, 0]  # episodes since the last row; their returns and lengths summed
         self.logged_step, self.logged_seconds = 0, 0.0
-        self.any_cut = False
 
     @property
     def seconds(self) -> float:
@@ -42,18 +41,14 @@ class Tally(Stateful):
         finally:
             self._origin += time.perf_counter() - start
 
-    def count(self, episodes: Sequence[Episode]) -> bool:
-        """Returns whether these include the run's first episode to be cut at the cap."""
-        was_cut = self.any_cut
+    def count(self, episodes: Sequence[Episode]) -> None:
         for episode in episodes:
             self.unlogged[0] += 1
             self.unlogged[1] += episode.score
             self.unlogged[2] += episode.length
             self.recent.append(episode.score)
-            self.any_cut |= episode.cut
         self.episodes += len(episodes)
         del self.recent[:-RECENT]
-        return self.any_cut and not was_cut
 
     @property
     def recent_return(self) -> float | None:

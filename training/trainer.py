@@ -13,7 +13,7 @@ from ..agents import policy_file
 from ..agents.base import Agent
 from ..agents.parts.schedules import Every
 from ..agents.policy import Policy
-from ..envs.collector import Collector
+from ..envs.collector import EPISODE_CAP, Collector
 from ..errors import CanterError, Diverged, FileError
 from ..seeding import GlobalGenerators, seeds
 from ..state import Stateful
@@ -67,7 +67,7 @@ class Trainer(Stateful):
         self.actions: np.ndarray | None = None  # chosen, but their step is not yet observed
         self.evaluated_at, self.log_size = -1, 0
         self.evaluation: float | None = None  # the latest mean
-        self._stopping = self._agent_is_busy = False
+        self._stopping = self._agent_is_busy = self._warned = False
         self._news: list[str] = []
         collector.start(seeds(plan.run.seed, "envs", collector.envs.count))
 
@@ -144,11 +144,8 @@ class Trainer(Stateful):
     def _attend(self) -> bool:
         """Do whatever is due between two steps. Returns whether the run should end."""
         if self.collector.finished:
-            if self.tally.count(self.collector.finished) and not self.collector.task.atari:
-                self.console.say(
-                    f"An episode ran for {self.collector.cap:,} steps and was cut. If this env's "
-                    "episodes do not end by themselves, set max_episode_steps."
-                )
+            self.tally.count(self.collector.finished)
+            self._warn_once(any(episode.cut for episode in self.collector.finished))
             self.collector.finished.clear()
         self.signals.check()
         if self.logs.passed(self.agent.steps):
@@ -179,6 +176,7 @@ class Trainer(Stateful):
         policy, steps = self._policy(), self.agent.steps
         with self.tally.paused():
             result = self.keeper.evaluate(policy, f"evaluation at {steps}")
+        self._warn_once(any(result.cut))
         self.evaluations.passed(steps)
         self.evaluated_at, self.evaluation = steps, result.mean
         self.keeper.consider(policy, result.mean)
@@ -186,6 +184,14 @@ class Trainer(Stateful):
         self._emit(
             "eval", {"return": result.mean, "return_std": result.std, "cut": sum(result.cut)}
         )
+
+    def _warn_once(self, cut: bool) -> None:
+        if cut and not self._warned and not self.collector.task.atari:
+            self._warned = True
+            self.console.say(
+                f"An episode was cut at {EPISODE_CAP:,} steps, as this env states no time limit. "
+                "For longer or shorter ones, set max_episode_steps."
+            )
 
     def _emit(self, kind: str, values: Row) -> None:
         row = {"kind": kind, "step": self.agent.steps, "seconds": round(self.tally.seconds, 4)}

@@ -19,12 +19,11 @@ class Every(Stateful):
         self.period = period
         self.next = (after // period + 1) * period
 
-    def passed(self, step: int) -> bool:
-        """Whether any has been reached since the last call."""
-        if step < self.next:
-            return False
-        self.next = (step // self.period + 1) * self.period
-        return True
+    def passed(self, step: int) -> int:
+        """How many have been reached since the last call."""
+        count = max(0, (step - self.next) // self.period + 1)
+        self.next += count * self.period
+        return count
 
     def each(self, step: int) -> Iterator[int]:
         """Every one that has been reached since the last call."""

@@ -98,6 +98,15 @@ def test_the_target_syncs_on_schedule_and_only_then():
         assert torch.equal(agent.target.head.linear.weight, online[max((step - 1) // 10 * 10, 1)])
 
 
+def test_polyak_syncs_count_env_steps_however_far_apart_the_bursts_are():
+    settings = {"learning_starts": 0, "train_freq": 8, "target_update_interval": 2, "tau": 0.5}
+    agent, collector = build("dqn", probes.constant_reward, 8, **PLAIN, **settings)
+    set_values(agent.network, [16.0, 32.0])
+    set_values(agent.target, [0.0, 0.0])
+    drive(agent, collector, 16)
+    assert agent.target.head.linear.bias.tolist() == [15, 30]
+
+
 def test_epsilon_moves_as_configured():
     run = train(
         "dqn",

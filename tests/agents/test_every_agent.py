@@ -48,6 +48,13 @@ def dot(shape, dtype, high, channels_last=False):
     return spaces.Box(0, high, shape, dtype), show
 
 
+def loud(k):
+    picture = np.full((2, 6, 6), np.random.uniform(0, 1000), np.float32)
+    picture[0] = k
+    return picture
+
+
+MAP = spaces.Box(-np.inf, np.inf, (2, 6, 6))
 NESTED = spaces.Dict(
     z=spaces.Tuple([spaces.Discrete(3), spaces.Dict(k=spaces.MultiBinary(2))]),
     a=spaces.Box(0, 1, (2,)),
@@ -64,6 +71,12 @@ OBSERVATIONS = {
     "7x7 hwc": dot((7, 7, 3), np.uint8, 255, True),
     "10x10 chw": dot((3, 10, 10), np.uint8, 255),
     "grey floats": dot((10, 10), np.float32, 1),
+    "map in tiny units": (MAP, lambda k: dot((2, 6, 6), np.float32, 1e-5)[1](k)),
+    "map with a loud channel": (MAP, loud),
+    "grid that declares 255": (
+        spaces.Box(0, 255, (7, 7, 3), np.uint8),
+        dot((7, 7, 3), np.uint8, 1, True)[1],
+    ),
     "stacked colour": dot((2, 10, 10, 3), np.uint8, 255, True),
     "64x64": dot((1, 64, 64), np.uint8, 255),
     "picture decides": (

@@ -6,6 +6,7 @@ from gymnasium import spaces
 from helpers import advance, build, drive, train
 from toy_envs import Counting, Endless, bandit
 
+import canter
 from canter.errors import SettingError
 
 BARE = {"net_arch": (), "normalize_obs": False, "normalize_advantage": False, "log_std_init": 0}
@@ -107,6 +108,14 @@ def test_actions_of_several_parts(space, best):
         "reinforce", bandit(space, lambda k, action: (action == best).sum()), 2000
     ).policy
     assert policy.act(0).tolist() == best
+    assert canter.evaluate(policy).mean == len(best)
+
+
+def test_a_trajectory_is_a_whole_game_whatever_lives_it_loses():
+    agent, collector = build("reinforce", "BreakoutNoFrameskip-v4", 1, batch_episodes=1)
+    while agent.learner.updates == 0:
+        drive(agent, collector, agent.steps + 1)
+    assert [episode.length for episode in collector.finished] == [agent.steps]
 
 
 def test_a_run_in_which_no_batch_ends_is_an_error():

@@ -127,6 +127,24 @@ def test_an_all_false_mask_in_a_live_state_is_an_error():
         advance(collector_for(Stuck), 1)
 
 
+def test_a_mask_that_only_step_gives_is_an_error():
+    collector = collector_for(lambda: Faulty(lambda *r: (*r[:4], {"action_mask": [1, 0]}), at=1))
+    with pytest.raises(EnvError, match="the first reset gave none"):
+        advance(collector)
+
+
+def test_copies_share_no_argument_that_they_could_edit():
+    first, second = collector_for(Counting, 2, env_kwargs={"lengths": [2]}).envs.envs
+    first.lengths[0] = 9
+    assert second.lengths == [2]
+
+
+def test_a_time_limit_replaces_the_registered_one_or_says_why_not():
+    assert collector_for("MountainCar-v0", max_episode_steps=999).task.episode_limit == 999
+    with pytest.raises(SettingError, match="cannot lift the limit of 200"):
+        collector_for(lambda: gym.make("MountainCar-v0"), max_episode_steps=999)
+
+
 def test_a_factory_that_shares_one_env_is_refused():
     env = gym.make("CartPole-v1")
     with pytest.raises(SettingError, match="the same env every time"):

@@ -12,6 +12,7 @@ import pytest
 from helpers import CANTER, CHILD_ENV, cli
 
 from canter.agents.registry import find_agent
+from canter.scripts.flags import to_settings
 from canter.scripts.main import COMMANDS, main
 from canter.training.config_file import read_config
 
@@ -115,6 +116,10 @@ def test_a_mistake_is_one_line_and_no_traceback(line, message, capsys):
     assert main(line.split()) in (1, 2)
     out, err = capsys.readouterr()
     assert message in err and err.count("\n") == 1 and out == "" and os.listdir() == []
+
+
+def test_a_date_in_an_env_argument_stays_text():
+    assert to_settings({"env_kwargs": ["day=2020-01-01"]}) == {"env_kwargs": {"day": "2020-01-01"}}
 
 
 def test_an_envs_own_exception_shows_its_traceback_and_how_to_resume(capsys):

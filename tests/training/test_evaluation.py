@@ -41,7 +41,9 @@ def test_the_score_comes_from_fresh_episodes(agent):
     assert run.score not in [row["return"] for row in rows(run.path) if row["kind"] == "eval"]
 
 
-def test_an_endless_episode_is_cut_and_marked():
+def test_an_endless_episode_is_cut_and_marked(capsys):
+    train("dqn", Endless, eval_episodes=1, score_episodes=1)
+    assert capsys.readouterr().err.count("set max_episode_steps") == 1
     result = canter.evaluate(train("dqn", ShortOrLong).policy, Endless, episodes=1)
     assert (result.returns, result.cut) == ([EPISODE_CAP], [True])
 
@@ -107,6 +109,10 @@ def test_a_stored_name_is_imported_only_to_rebuild_the_env_and_never_from_the_ru
         with pytest.raises(SettingError, match="lies inside the run folder"):
             rebuild()
     assert not Path("imported").exists()
+    (
+        run / "canter.json"
+    ).unlink()  # now it is just a folder with a policy file and the user's module
+    assert canter.evaluate(canter.load("policy.safetensors")).mean == 2
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "folder/b.GIF"])

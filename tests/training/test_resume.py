@@ -99,6 +99,19 @@ def test_a_finished_run_resumes_to_itself_and_one_that_reached_its_target_extend
     assert canter.resume(first.path, 1600, progress=False).steps == 1600
 
 
+def test_env_arguments_come_back_as_they_were_or_are_asked_for_again():
+    def make(**_):
+        return GlobalNoise()
+
+    kept = {"goal": (1, [2, 3]), "walls": {(0, 1): None}, "day": "2020-01-01"}
+    assert canter.load(train("dqn", make, env_kwargs=kept)).env["env_kwargs"] == kept
+    large = {"prices": np.random.default_rng(0).random(15_000).tolist()}
+    run = train("dqn", make, env_kwargs=large)
+    with pytest.raises(SettingError, match=r"pass env_kwargs=\.\.\. again"):
+        canter.resume(run, env=make)
+    assert canter.resume(run, 2000, env=make, env_kwargs=large, progress=False).steps == 2000
+
+
 def test_what_would_change_the_run_is_refused():
     run = train("dqn", "CartPole-v1")
     for change, message in [
