@@ -7,7 +7,7 @@ from typing import Any, Self
 
 
 class Forced(KeyboardInterrupt):
-    """A second signal, a second or more after the first. It can land anywhere, so nothing is saved."""
+    """Another signal, over a second after the first. It can land anywhere, so nothing is saved."""
 
 
 class Signals:
