@@ -52,6 +52,8 @@ def parse_yaml(data: bytes | str, source: str) -> Any:
         problem = " ".join(str(error.problem or error.context).split())[:200]
         if "depth" in problem:
             problem = f"nested over {DEEPEST} levels deep, the limit"
+        if "\xa0" in (getattr(error.problem_mark, "buffer", None) or ""):
+            problem += " (the text has a non-breaking space: type a plain one)"
         raise FileError(f"{source}{line}: {problem}") from None
     except Exception as error:  # undecodable bytes and the like
         raise FileError(f"{source} is not YAML: {' '.join(str(error).split())[:200]}") from None

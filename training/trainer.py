@@ -27,7 +27,7 @@ from .plan import Plan
 from .signals import Forced, Signals
 from .tally import Tally
 
-CHECKPOINT_SHARE = 0.02  # of training time, at most
+CHECKPOINT_SHARE = 0.01  # of training time, at most
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ class Trainer(Stateful):
     def _evaluate(self) -> None:
         policy, steps = self._policy(), self.agent.steps
         with self.tally.paused():
-            result = self.keeper.evaluate(policy, f"evaluation at {steps}")
+            result = self.keeper.evaluate(policy, "evaluation")  # the same starts, for a fair race
         self._warn_once(any(result.cut))
         self.evaluations.passed(steps)
         self.evaluated_at, self.evaluation = steps, result.mean

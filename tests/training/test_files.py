@@ -67,6 +67,7 @@ MERGES = "a0: &a0 {x: 1}\n" + "".join(
             "could not determine a constructor",
         ),
         (CLEAN + "\tgamma: 0.9", "line 7"),
+        (CLEAN.replace("agent: ", "agent:\xa0"), "non-breaking space"),
         ("gamma = 0.9", "must hold settings"),
         ("", "must hold settings"),
         (BOMB, "over 100,000 values"),
@@ -75,7 +76,7 @@ MERGES = "a0: &a0 {x: 1}\n" + "".join(
         ("a: " + "[" * 100_000, "32 levels"),
         ("#" * (LARGEST_FILE + 1), "bytes, the limit"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_bad_config_names_its_fault(text, message):
     with pytest.raises(CanterError, match=message):
