@@ -87,9 +87,10 @@ class Stopwatch(BaseCallback):
         self.times: list[float] = []
 
     def _on_step(self) -> bool:
-        if self.num_timesteps in (self.start, self.stop):
+        done = self.num_timesteps - 1  # a step's updates come after its callback
+        if done in (self.start, self.stop):
             self.times.append(time.perf_counter())
-        return self.num_timesteps < self.stop
+        return done < self.stop
 
 
 @stored

@@ -151,7 +151,8 @@ def _carry_out(
         raise SettingError("loggers must be a list of objects, which each have log(row)")
     recipe, seed = plan.recipe, plan.run.seed
     round_size = plan.agent.episodes_per_round(plan.config)
-    busy_envs = round_size is None and (recipe.native or recipe.config.workers > 0)
+    in_parallel = recipe.native or recipe.config.workers > 0
+    busy_envs = in_parallel and round_size is None and plan.n_envs > 2
     runtime = Runtime(plan.runtime, is_heavy(recipe.task, plan.config), busy_envs)
     with contextlib.ExitStack() as stack:
         stack.enter_context(runtime.active(seeds(seed, "torch", 1)[0]))
