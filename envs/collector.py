@@ -163,7 +163,10 @@ class Collector(Stateful):
         self.load_state_dict(state)
         if self._begun == 0:
             return True
-        obs = self.journal.replay(self.envs, self.task)
+        try:
+            obs = self.journal.replay(self.envs, self.task)
+        except EnvError:  # an env that went another way may object to the old actions
+            return False
         return obs is not None and all(
             np.array_equal(obs[key][self.live], self._obs[key]) for key in obs
         )

@@ -1,6 +1,7 @@
 """Recipe: an env id or factory with its settings, from which single and vector envs are made."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -46,7 +47,7 @@ class Recipe:
                 "env must be an id, or a function that makes a new env each time it is called, "
                 f"such as lambda: gym.make(...), not {source!r:.80}"
             )
-        self.source, self.config = source, config
+        self.source, self.config, self.untrusted = source, config, untrusted
         self.spec = find_spec(source, untrusted) if isinstance(source, str) else None
         self.name = self.spec.id if self.spec else getattr(source, "__name__", "env").strip("<>")
         self.pipeline = self.spec is not None and atari.is_atari(self.spec, config)
@@ -119,6 +120,13 @@ class Recipe:
             )
         return task
 
+    def changed(self, **settings: Any) -> "Recipe":
+        """With other settings. An env can be slow to build, so it is not probed again in vain."""
+        other = Recipe(self.source, dataclasses.replace(self.config, **settings), self.untrusted)
+        if settings.keys() <= {"n_envs"}:
+            other.task = self.task
+        return other
+
     def vector(self, count: int, threads: int = 1, *, lockstep: bool = True) -> VectorEnv:
         """`count` copies. Without `lockstep`, some may wait while others step."""
         if self.native and self.spec:
@@ -149,6 +157,12 @@ def describe(env: gym.Env, image_layout: str = "auto") -> Task:
     layers = [env]
     while isinstance(layers[-1], gym.Wrapper):
         layers.append(layers[-1].env)
+    for layer in layers:
+        if isinstance(layer, gym.wrappers.NormalizeObservation | gym.wrappers.NormalizeReward):
+            raise SettingError(
+                f"{type(layer).__name__} keeps statistics that would differ in each copy and be "
+                "missing from the policy: leave it to normalize_obs and normalize_reward"
+            )
     limits = [x._max_episode_steps for x in layers if isinstance(x, gym.wrappers.TimeLimit)]
     return Task(
         observations,

@@ -143,7 +143,15 @@ class Joined:
             self._busy.append(group)
 
     def receive(self) -> Step:
-        obs, *columns = zip(*[group.receive() for group in self._busy], strict=True)
+        steps, errors = [], []
+        for group in self._busy:  # all are heard out, so that no stale answer is left waiting
+            try:
+                steps.append(group.receive())
+            except EnvError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+        obs, *columns = zip(*steps, strict=True)
         return Step(join(list(obs)), *map(np.concatenate, columns))
 
     def close(self) -> None:

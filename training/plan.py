@@ -96,7 +96,8 @@ def resolve(
     check_action_space(agent, recipe.task.actions.space)
     preset, env_id = str(merged.get("preset") or DEFAULT), recipe.spec.id if recipe.spec else None
     values = _merge(preset_layers(agent.name, preset, env_id, recipe.task.kind) + chosen, classes)
-    recipe = Recipe(merged["env"], EnvConfig.pick(values), untrusted)
+    from_preset = (values.keys() - merged.keys()) & kinds(EnvConfig).keys()
+    recipe = recipe.changed(**{name: values[name] for name in from_preset})
     plan = Plan(
         agent,
         agent.Config.pick(values),

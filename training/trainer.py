@@ -124,7 +124,8 @@ class Trainer(Stateful):
             self.tally.stop()
             best = policy_file.read(self.folder.path / BEST, plan.encoder)
             best.env = self._policy().env
-            return best, self.keeper.evaluate(best, "score", plan.run.score_episodes)
+            with self._saving_on_failure():
+                return best, self.keeper.evaluate(best, "score", plan.run.score_episodes)
 
     def _loop(self) -> None:
         agent, collector, budget = self.agent, self.collector, self.plan.run.steps

@@ -141,6 +141,13 @@ def test_an_env_that_cannot_be_restored_starts_new_episodes_and_keeps_the_rest(c
         assert np.array_equal(new[column][: old["added"]], old[column])
 
 
+def test_an_env_that_objects_to_its_old_actions_starts_new_episodes(capsys):
+    stopped("dqn", lambda: Faulty(explode, -1), 2000, 1000)
+    counter = itertools.count(1)
+    run = canter.resume("stopped", env=lambda: Faulty(explode, 3, counter), progress=False)
+    assert run.steps == 2000 and "new episodes start" in capsys.readouterr().err
+
+
 def test_native_atari_resumes_with_new_games(agent, capsys):
     short = {"learning_starts": 20, "buffer_size": 500} if agent == "dqn" else {"batch_episodes": 2}
     settings = {
@@ -225,7 +232,7 @@ def test_runs_of_format_1_open_whole(name):
     shutil.copytree(TESTS / "fixtures" / "format-1" / name, "run")
     expected = json.loads(Path("run/expected.json").read_text())
     policy, before = canter.load("run"), rows("run")
-    assert policy.predict(np.array(expected["obs"]))[0].tolist() == pytest.approx(
+    assert policy.predict(np.array(expected["obs"]))[0] == pytest.approx(
         np.array(expected["actions"]), abs=1e-5
     )
     assert policy.value(np.array(expected["obs"])) == pytest.approx(expected["values"], rel=1e-4)

@@ -159,6 +159,7 @@ def test_divergence_stops_the_run_and_the_last_good_checkpoint_stays(agent):
         ({"env_kwargs": {"gravity": 1}}, "unexpected keyword argument 'gravity'"),
         ({"wrappers": ["os:system"]}, "not a subclass of gymnasium.Wrapper"),
         ({"wrappers": ["TimeLimt"]}, "did you mean 'TimeLimit'"),
+        ({"wrappers": ["NormalizeObservation"]}, "leave it to normalize_obs"),
         ({"encoder": "nature-2015"}, "is for images"),
         ({"encoder": torch.nn.Linear(9, 9)}, r"fails on a batch of shape \[\(2, 4\)\]"),
     ],
