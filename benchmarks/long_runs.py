@@ -1,4 +1,4 @@
-"""Memory, log size and the cost of checkpoints in long runs. Needs 9 GB and about ten minutes.
+"""Memory, log size and the cost of checkpoints in long runs. Needs 9 GB and about five minutes.
 
 python benchmarks/long_runs.py
 """
@@ -16,10 +16,15 @@ from tasks import FIRST_SEED, PONG
 import canter
 from canter.training.trainer import Trainer
 
+# Ten times the usual budgets; then a million Atari steps, most of them random to save time.
 RUNS: list[tuple[str, str, dict[str, Any]]] = [
     ("dqn", "CartPole-v1", {"steps": 200_000, "buffer_size": 20_000, "eval_interval": 10_000}),
     ("reinforce", "CartPole-v1", {"steps": 800_000, "eval_interval": 40_000}),
-    ("dqn", PONG, {"steps": 1_050_000, "buffer_size": 1_000_000, "eval_interval": 0}),
+    (
+        "dqn",
+        PONG,
+        {"steps": 1_050_000, "buffer_size": 10**6, "learning_starts": 850_000, "eval_interval": 0},
+    ),
 ]
 
 

@@ -73,7 +73,7 @@ def score_row(task: Task) -> list[str]:
     passed = sum(score >= task.target for score in scores)
     versus = ["", ""]
     if task.eval_interval:
-        theirs, shown = peer(task, seeds)
+        theirs, shown = peer(task, seeds[: task.peer_seeds])
         versus = [shown, f"**{theirs / seconds:.0f}x**"]
     return [
         f"`{task.agent}` {task.env}",

@@ -12,6 +12,7 @@ class Task:
     target: float
     seeds: int
     eval_interval: int | None = None
+    peer_seeds: int | None = None  # fewer for SB3, where it takes minutes a seed
 
 
 PONG = "PongNoFrameskip-v4"
@@ -20,8 +21,8 @@ PONG = "PongNoFrameskip-v4"
 TASKS = [
     Task("dqn", "CartPole-v1", 475, seeds=10, eval_interval=1_000),
     Task("dqn", "Acrobot-v1", -100, seeds=5, eval_interval=2_000),
-    Task("dqn", "MountainCar-v0", -110, seeds=5, eval_interval=2_400),
-    Task("dqn", "LunarLander-v3", 200, seeds=5, eval_interval=10_000),
+    Task("dqn", "MountainCar-v0", -110, seeds=5, eval_interval=2_400, peer_seeds=3),
+    Task("dqn", "LunarLander-v3", 200, seeds=5, eval_interval=10_000, peer_seeds=3),
     Task("reinforce", "CartPole-v1", 475, seeds=10),
     Task("reinforce", "Acrobot-v1", -100, seeds=5),
     Task("reinforce", "InvertedPendulum-v5", 950, seeds=5),

@@ -93,7 +93,8 @@ def evaluate(
 
 
 def evaluation_envs(recipe: Recipe, episodes: int) -> VectorEnv:
-    return recipe.vector(min(episodes, recipe.config.n_envs), lockstep=False)
+    """More copies than training has share each forward pass, but few if the user asked for few."""
+    return recipe.vector(min(episodes, 3 * recipe.config.n_envs), lockstep=False)
 
 
 def _recipe(policy: Policy, env: EnvSource | None, settings: dict[str, Any]) -> Recipe:
