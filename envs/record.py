@@ -18,15 +18,16 @@ MARKER = "<python "
 TUPLE = "<tuple>"  # an env may tell a tuple from a list, which JSON cannot
 PAIRS = "<dict>"  # a dict with keys that are not text, as a list of its items
 LONGEST_VALUE = 2**16  # characters; more might not fit in a config file that can be read again
+_TOO_LONG = f"{MARKER}data>"
 
 
 def to_record(source: Any, config: EnvConfig) -> dict[str, Any]:
     wrappers = [name_of_wrapper(wrapper) or wrapper for wrapper in config.wrappers]
     values = {"env": source, **config.as_dict(), "wrappers": wrappers}
     record = {name: _plain(value) for name, value in values.items()}
-    for name, value in record.items():
-        if len(json.dumps(value)) > LONGEST_VALUE:
-            record[name] = f"{MARKER}data>"
+    for name, instead in (("env_kwargs", {_TOO_LONG: None}), ("wrappers", [_TOO_LONG])):
+        if len(json.dumps(record[name])) > LONGEST_VALUE:
+            record[name] = instead
     return record
 
 
