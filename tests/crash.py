@@ -34,6 +34,7 @@ def crash_test(agent, kills, folder, seed=0):
     """A run is killed and resumed until it finishes. New ones start until `kills` have landed."""
     unbroken = train(agent, "CartPole-v1", out=folder / "unbroken", **SETTINGS)
     rng, counts = random.Random(seed), {"kills": 0, "inside a save": 0, "runs": 0}
+    window = unbroken.seconds + 0.4  # a new process is slower to start than this warm one
     for number in itertools.count():
         out = folder / f"run-{number}"
         while True:
@@ -42,7 +43,7 @@ def crash_test(agent, kills, folder, seed=0):
                 child.stdout.readline()  # its imports are done
                 started = time.time()
                 try:
-                    child.wait(rng.uniform(0, unbroken.seconds) if counts["kills"] < kills else 300)
+                    child.wait(rng.uniform(0, window) if counts["kills"] < kills else 300)
                     break
                 except subprocess.TimeoutExpired:
                     child.kill()
