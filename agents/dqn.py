@@ -123,14 +123,13 @@ class DQN(Agent):
 
     def rehearse(self) -> None:
         config = self.config
+        updates = config.train_freq if config.gradient_steps < 0 else config.gradient_steps
         for step in self.bursts.each(self.steps):
             if self.refits.passed(step):
                 self.refit_scales()
             if due := self.syncs.passed(step):  # all towards the same weights, so they compound
                 sync(self.target, self.network, 1 - (1 - config.tau) ** due)
-            for _ in range(
-                config.train_freq if config.gradient_steps < 0 else config.gradient_steps
-            ):
+            for _ in range(updates):
                 self.learner.step([self.replay.sample(config.batch_size)], self.progress)
 
     def loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:

@@ -2,7 +2,7 @@
 
     python benchmarks/untuned.py [--agents dqn] [--seed N]
 
-A result is the share of the way from a random policy's return to a hand-written expert's.
+A result is the share of the way from a random policy's return to a scripted expert's.
 """
 
 import argparse

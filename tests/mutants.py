@@ -66,9 +66,7 @@ def failing_tests(file, right, wrong):
             *TESTS,
         ]
         env = os.environ | {"PYTHONPATH": scratch}
-        report = subprocess.run(
-            command, cwd=scratch, env=env, capture_output=True, text=True
-        ).stdout
+        report = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True).stdout
     return sorted(set(re.findall(r"^FAILED \S*?(test_\w+\.py::\w+)", report, re.MULTILINE)))
 
 

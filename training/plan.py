@@ -127,5 +127,7 @@ def _merge(layers: list[dict[str, Any]], classes: Iterable[type[Settings]]) -> d
                 if layer.get(rival) is not None:
                     raise SettingError(f"give {name} or {rival}, not both")
                 values[rival] = None
+        if "steps" in layer:  # schedules span a new budget, unless this layer says otherwise
+            values["schedule_steps"] = None
         values |= layer
     return values

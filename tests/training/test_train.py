@@ -194,6 +194,11 @@ def test_the_order_is_preset_then_file_then_keywords(tmp_path):
     assert (plan.config.exploration_steps, plan.config.exploration_fraction) == (9, None)
 
 
+def test_a_new_budget_replaces_the_presets_span_of_schedules():
+    task = {"agent": "dqn", "env": "Acrobot-v1"}
+    assert [resolve(task | more, {}).horizon for more in ({}, {"steps": 1e6})] == [60_000, 10**6]
+
+
 def test_every_section_of_every_preset_resolves(agent):
     examples = {"any": "Blackjack-v1", "image": "CarRacing-v3", "atari": "ALE/Boxing-v5"}
     for preset, sections in presets_of(agent).items():
