@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .training.api import Run, load, resume, train
     from .training.checkup import check
     from .training.evaluation import evaluate
+    from .training.grid_picture import draw_values
     from .training.watching import watch
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Policy",
     "Run",
     "check",
+    "draw_values",
     "evaluate",
     "load",
     "make_env",
@@ -31,6 +33,7 @@ _HOMES = {
     "Policy": ".agents.policy",
     "Run": ".training.api",
     "check": ".training.checkup",
+    "draw_values": ".training.grid_picture",
     "evaluate": ".training.evaluation",
     "load": ".training.api",
     "make_env": ".envs.recipe",

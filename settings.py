@@ -53,6 +53,11 @@ class Settings:
         """Build from those of `values` that belong to this class."""
         return cls(**{name: values[name] for name in kinds(cls) if name in values})
 
+    @classmethod
+    def but(cls, name: str, default: T) -> T:
+        """Declare one of this class's settings again, in a subclass, with another default."""
+        return dataclasses.field(default=default, metadata=cls.__dataclass_fields__[name].metadata)
+
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in kinds(type(self))}
 
@@ -76,7 +81,7 @@ def _convert(name: str, kind: Any, value: Any) -> Any:
             raise unknown(f"value of {name}", value, options)
         return word
     if origin is tuple:
-        if word is not None and options[0] is int:
+        if word is not None and options[0] in (int, float):
             value = re.findall(r"[^\s,;x\[\]()]+", word)
         items = value if isinstance(value, list | tuple) else [] if value is None else [value]
         return tuple(_convert(name, options[0], item) for item in items)

@@ -9,7 +9,8 @@ class Stateful:
     """Gives `state_dict` and `load_state_dict` to a class that names its state in `saved`.
 
     An attribute may be plain data, a NumPy or torch generator, anything with a `state_dict`,
-    or a dict of these. A subclass lists only what it adds.
+    or a dict of these. A subclass lists only what it adds. A part that is switched off is None,
+    and a state need not mention it.
     """
 
     saved: ClassVar[tuple[str, ...]] = ()
@@ -23,7 +24,8 @@ class Stateful:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name in self._saved_names():
-            setattr(self, name, _restored(getattr(self, name), state[name]))
+            if name in state or getattr(self, name) is not None:
+                setattr(self, name, _restored(getattr(self, name), state[name]))
 
 
 def _state_of(part: Any) -> Any:

@@ -12,19 +12,29 @@ from torch import nn
 from ..envs.collector import Transition
 from ..envs.observations import Obs
 from ..envs.task import Task
+from ..errors import SettingError
 from ..runtime.config import LearnerConfig
 from ..runtime.learner import Learner
 from ..runtime.runtime import Runtime
-from ..settings import setting
+from ..settings import Settings, setting
 from ..state import Stateful
-from .network import Head, Network, NetworkConfig
+from .encoders import NetworkConfig, is_heavy
+from .network import Design, Head, Network
+from .parts.memory import Memory
+
+ANY_ACTIONS = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
 
 
 @dataclass(frozen=True, kw_only=True)
-class AgentConfig(LearnerConfig, NetworkConfig):
+class BaseConfig(Settings):
     """Agent"""
 
     gamma: float = setting(0.99, "the discount", low=0, high=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentConfig(BaseConfig, LearnerConfig, NetworkConfig):
+    """The settings of every agent that has a neural network."""
 
 
 @dataclass(frozen=True)
@@ -39,20 +49,27 @@ class Setup:
     encoder: nn.Module | None = None  # the user's own
 
 
-class Agent(Stateful, abc.ABC):
-    """The loop calls `act`, then `rehearse` while the envs step, then `observe`."""
+class BaseAgent(Stateful, abc.ABC):
+    """All that the loop knows. It calls `act`, `rehearse` while the envs step, then `observe`."""
 
     name: ClassVar[str]
-    Config: ClassVar[type[AgentConfig]]
+    Config: ClassVar[type[BaseConfig]]
     action_spaces: ClassVar[tuple[type[spaces.Space], ...]]
-    saved: ClassVar[tuple[str, ...]] = ("steps", "network", "learner")
+    saved: ClassVar[tuple[str, ...]] = ("steps", "network")
 
-    learner: Learner
+    network: Any  # what a Policy acts by
 
-    def __init__(self, config: Any, setup: Setup, head: Head = "policy") -> None:
+    def __init__(self, config: Any, setup: Setup) -> None:
         self.config, self.runtime, self.horizon = config, setup.runtime, setup.horizon
-        self.network = Network(setup.task, config, head, setup.encoder).to(setup.runtime.device)
         self.steps = 0  # env steps observed, summed over envs
+
+    @classmethod
+    def check_task(cls, config: Any, task: Task) -> None:
+        """Raise `SettingError` if the task needs more than a fitting kind of action space."""
+
+    @classmethod
+    def check_budget(cls, config: Any, steps: int, n_envs: int) -> None:
+        """Raise `SettingError` if a run of `steps` could learn nothing."""
 
     @classmethod
     def episodes_per_round(cls, config: Any) -> int | None:
@@ -60,8 +77,9 @@ class Agent(Stateful, abc.ABC):
         return None
 
     @classmethod
-    def check_budget(cls, config: Any, steps: int, n_envs: int) -> None:
-        """Raise `SettingError` if a run of `steps` could learn nothing."""
+    def is_heavy(cls, config: Any, task: Task) -> bool:
+        """Whether several threads and bf16 would pay."""
+        return False
 
     @abc.abstractmethod
     def act(self, obs: Obs) -> np.ndarray:
@@ -78,14 +96,72 @@ class Agent(Stateful, abc.ABC):
     def forget_open_episodes(self) -> None:
         """The episodes under way will not go on, and the next step begins new ones."""
 
+    @property
+    @abc.abstractmethod
+    def updates(self) -> int:
+        """How many times it has learned."""
+
     def metrics(self) -> dict[str, float]:
-        return self.learner.metrics()
+        return {}
 
     @property
     def progress(self) -> float:
         return self.steps / self.horizon
 
+
+class Agent(BaseAgent):
+    """An agent with a neural network. Those of its settings that `Design` names shape it too."""
+
+    Config: ClassVar[type[AgentConfig]]
+    saved: ClassVar[tuple[str, ...]] = ("learner", "memory")
+
+    network: Network
+    learner: Learner
+
+    def __init__(self, config: Any, setup: Setup, head: Head = "policy") -> None:
+        super().__init__(config, setup)
+        design = Design.pick(config.as_dict() | {"head": head})
+        self.network = Network(setup.task, config, design, setup.encoder).to(setup.runtime.device)
+        size = self.network.state_size
+        self.memory = Memory(setup.n_envs, size) if size else None
+
+    @classmethod
+    def is_heavy(cls, config: Any, task: Task) -> bool:
+        return is_heavy(task, config)
+
+    @property
+    def updates(self) -> int:
+        return self.learner.updates
+
+    def metrics(self) -> dict[str, float]:
+        """The learner's, with "q" and "value" in the env's reward units."""
+        scale = self.network.reward_scale.item()
+        logged = self.learner.metrics()
+        return {name: x * scale if name in ("q", "value") else x for name, x in logged.items()}
+
     def infer(self, obs: Obs) -> torch.Tensor:
-        """The network's output, with no gradient."""
+        """The network's output for each env, with no gradient."""
         with torch.inference_mode(), self.runtime.autocast():
-            return self.network(self.runtime.tensors(obs))
+            obs = self.memory.attach(obs) if self.memory else obs
+            output, state = self.network.step(self.runtime.tensors(obs))
+        if self.memory and state is not None:
+            self.memory.after = state.numpy(force=True)
+        return output
+
+    def remember(self, step: Transition) -> Transition:
+        """Count a step, and move the recurrent state on, which then travels with the step."""
+        self.steps += len(step.reward)
+        return self.memory.follow(step) if self.memory else step
+
+    def forget_open_episodes(self) -> None:
+        if self.memory:
+            self.memory.clear(slice(None))
+
+
+def check_first_update(steps: int, first: int, setting: str) -> None:
+    """For `check_budget`: the first update needs `first` steps, and `setting` decides that."""
+    if steps < first:
+        raise SettingError(
+            f"steps is {steps:,}, but the first update needs {first:,}, so nothing would be "
+            f"learned: raise steps, or lower {setting}"
+        )

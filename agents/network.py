@@ -1,53 +1,46 @@
-"""An agent's network: input layers, encoder and head, chosen from the task's spaces."""
+"""An agent's network: input layers, encoder, memory, head and critic, sized from the task."""
 
-import copy
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..envs.observations import MASK, Leaf, Observations
+from ..envs.observations import MASK
 from ..envs.task import Task
-from ..errors import SettingError
-from ..networks import conv, heads, inputs
-from ..networks.combined import Combined
-from ..networks.mlp import ACTIVATIONS, MLP
+from ..networks import heads, inputs
+from ..networks.mlp import ACTIVATIONS, MLPEnsemble
+from ..networks.noisy import make_noisy
+from ..networks.recurrent import Recurrent
 from ..settings import Settings, setting
+from .encoders import NetworkConfig, build_encoder, input_layers
+from .parts.memory import FIRST, MEMORY, WANTED
 
-Head = Literal["q", "dueling", "policy", "policy+value"]
-LARGE_IMAGE = 64  # from this shorter side on, the Atari filters fit
-_CONVS = {"small": conv.small_image, "dqn-2013": conv.atari_2013, "nature-2015": conv.atari_2015}
+Head = Literal["q", "dueling", "policy", "policy+value", "shared", "squashed", "deterministic"]
+Tensors = Mapping[str, Tensor]
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkConfig(Settings):
-    """Network"""
+class Design(Settings):
+    """What an agent puts after its encoder. A policy file stores it.
 
-    encoder: Literal["auto", "mlp", "small", "dqn-2013", "nature-2015", "custom"] = setting(
-        "auto", "for images (auto: dqn-2013 from 64x64, else small); in Python, any nn.Module"
-    )
-    net_arch: tuple[int, ...] = setting((128, 128), "widths of the MLP", low=1, high=2**16)
-    activation: Literal["relu", "tanh", "elu", "silu"] = setting("relu", "of the MLP")
-    layer_norm: bool = setting(True, "LayerNorm after each dense layer")
-    he_init: bool = setting(False, "He initialisation for the encoder, in place of torch's")
-    normalize_obs: bool = setting(True, "standardise vectors, and centre images on their mean")
-    log_std_init: float = setting(
-        -0.5, "Box actions: the first log deviation, where the bounds are at -1 and 1", high=5
-    )
+    "policy+value" has V(s) on an encoder of its own, and "shared" on the policy's. "squashed"
+    and "deterministic" are actors, with `n_critics` functions Q(s, a).
+    """
 
-
-def is_heavy(task: Task, config: NetworkConfig) -> bool:
-    """Whether the network is large enough for threads and bf16 to pay."""
-    sizes = [math.prod(leaf.shape) for leaf in task.observations.leaves if leaf.is_image]
-    return config.encoder != "mlp" and max(sizes, default=0) >= LARGE_IMAGE**2
+    head: Head = "policy"
+    recurrent: Literal["none", "lstm", "gru"] = "none"
+    memory_size: int = setting(64, "", low=1)
+    distributional: Literal["none", "c51", "quantile"] = "none"
+    atoms: int = setting(51, "", low=2)
+    noisy: bool = False
+    noisy_sigma: float = 0.5
+    n_critics: int = setting(2, "", low=1)
 
 
 class Network(nn.Module):
-    """Raw observations → the head's output. A "policy+value" network also has a critic.
+    """Raw observations → the head's output.
 
     Values are learned in units of `reward_scale`, and `Policy` multiplies it back in.
     """
@@ -55,151 +48,118 @@ class Network(nn.Module):
     reward_scale: Tensor
 
     def __init__(
-        self, task: Task, config: NetworkConfig, head: Head, custom: nn.Module | None = None
+        self, task: Task, config: NetworkConfig, design: Design, custom: nn.Module | None = None
     ) -> None:
         super().__init__()
-        if config.encoder == "custom" and custom is None:
-            raise SettingError(
-                "this network has an encoder of its own, and no file can hold code: "
-                "from Python, pass the nn.Module as encoder=..."
-            )
-        self.task, self.config, self.kind = task, config, head
-        leaves = task.observations.leaves
-        if config.encoder in _CONVS and not any(leaf.is_image for leaf in leaves):
-            raise SettingError(f"encoder {config.encoder} is for images, and this env gives none")
-        self.inputs = nn.ModuleList(_input_layer(leaf, config) for leaf in leaves)
-        self._readers = [(leaf.key, layer) for leaf, layer in zip(leaves, self.inputs, strict=True)]
-        self.encoder, features = self._encoder(custom)
-        self.head: Any = _head(task, config, head, features)
-        self.critic = None
-        if head == "policy+value":
-            self.critic = nn.Sequential(self._encoder(custom)[0], heads.ValueHead(features))
+        self.task, self.config, self.design = task, config, design
+        observations = task.observations
+        self.inputs = input_layers(observations, config)
+        layers = list(self.inputs)
+        self._readers = list(zip([leaf.key for leaf in observations.leaves], layers, strict=True))
+        self.encoder, features = build_encoder(observations, layers, config, custom)
+        self.recurrent, self.state_size = None, 0
+        if design.recurrent != "none":
+            self.recurrent = Recurrent(features, design.memory_size, design.recurrent)
+            features, self.state_size = features + design.memory_size, self.recurrent.state_size
+        self.head: Any = _head(task, config, design, features)
+        for part in (self.head, self.encoder)[: 2 if custom is None else 1] if design.noisy else ():
+            make_noisy(part, design.noisy_sigma)
+        self.critic: Any = None
+        if design.head == "shared":
+            self.critic = heads.ValueHead(features)
+        elif design.head == "policy+value":
+            encoder, features = build_encoder(observations, layers, config, custom)
+            self.critic = nn.Sequential(encoder, heads.ValueHead(features))
+        elif design.head in ("squashed", "deterministic"):
+            encoder, features = build_encoder(observations, layers, config, custom, shallow=True)
+            shape = (config.net_arch, ACTIVATIONS[config.activation], config.layer_norm)
+            critics = MLPEnsemble(design.n_critics, features + task.actions.size, *shape)
+            self.critic = nn.Sequential(encoder, critics)
         self.register_buffer("reward_scale", torch.ones(()))
         self.eval()
 
-    def forward(self, obs: Mapping[str, Tensor]) -> Tensor:
-        return _in_float32(self.head, self.encoder(self._prepare(obs)), obs.get(MASK))
+    def forward(self, obs: Tensors) -> Tensor:
+        return self.step(obs)[0]
 
-    def value(self, obs: Mapping[str, Tensor]) -> Tensor:
-        assert self.critic is not None
-        return _in_float32(self.critic[1], self.critic[0](self._prepare(obs)), None)
+    def step(self, obs: Tensors) -> tuple[Tensor, Tensor | None]:
+        """The head's output, and the recurrent state after these observations."""
+        features, state = self._features(self._prepare(obs), obs)
+        return _in_float32(self.head, features, obs.get(MASK)), state
 
-    def fit_inputs(self, obs: Mapping[str, Tensor]) -> None:
+    def distributions(self, obs: Tensors) -> Tensor:
+        return _in_float32(self.head.distributions, self._features(self._prepare(obs), obs)[0])
+
+    def value(self, obs: Tensors) -> Tensor:
+        """V(s); for an actor, the least Q(s, a) of its greedy action."""
+        if self.design.head == "shared":
+            return self.policy_and_value(obs)[1]
+        if self.design.head == "policy+value":
+            return _in_float32(self.critic[1], self.critic[0](self._prepare(obs)))
+        return self.q(obs, self.head.mode(self(obs))).amin(0)
+
+    def policy_and_value(self, obs: Tensors) -> tuple[Tensor, Tensor]:
+        prepared = self._prepare(obs)
+        features = self._features(prepared, obs)[0]
+        policy = _in_float32(self.head, features, obs.get(MASK))
+        if self.design.head == "shared":
+            return policy, _in_float32(self.critic, features)
+        return policy, _in_float32(self.critic[1], self.critic[0](prepared))
+
+    def q(self, obs: Tensors, action: Tensor) -> Tensor:
+        """Q(s, a) by each critic, [n_critics, B]."""
+        encoder, critics = self.critic
+        return _in_float32(critics, torch.cat([encoder(self._prepare(obs)), action], dim=1))
+
+    def fit_inputs(self, obs: Tensors) -> None:
         """Add a batch of observations to the statistics that normalise them."""
         for key, layer in self._readers if self.config.normalize_obs else ():
             if isinstance(layer, inputs.Standardise | inputs.Pixels):
                 layer.fit(obs[key])
 
-    def _prepare(self, obs: Mapping[str, Tensor]) -> Any:
+    def describe(self) -> dict[str, Any]:
+        """What builds this network again."""
+        config = NetworkConfig.pick(self.config.as_dict())
+        return {"network": config.as_dict(), "design": self.design.as_dict()}
+
+    def _prepare(self, obs: Tensors) -> Any:
         prepared = [layer(obs[key]) for key, layer in self._readers]
         return prepared[0] if len(prepared) == 1 else prepared
 
-    def _encoder(self, custom: nn.Module | None) -> tuple[nn.Module, int]:
-        config, observations = self.config, self.task.observations
-        if custom is not None:  # a copy, so that one run's weights never start another's
-            encoder = UserEncoder(copy.deepcopy(custom).cpu(), observations)
-            return encoder, self._measure(encoder)
-
-        def mlp(size: int, widths: tuple[int, ...]) -> MLP:
-            return MLP(size, widths, ACTIVATIONS[config.activation], config.layer_norm)
-
-        several = len(observations.leaves) > 1
-        mixed = several and any(leaf.is_image for leaf in observations.leaves)
-        branches: list[Any] = []
-        for leaf, layer in zip(observations.leaves, self.inputs, strict=True):
-            if isinstance(layer, inputs.Pixels):
-                branches.append(_image_encoder(layer.shape, config))
-            else:  # beside an image's many features, a few raw numbers would be drowned out
-                size = (
-                    int(leaf.counts.sum()) if leaf.kind == "categories" else math.prod(leaf.shape)
-                )
-                widths = config.net_arch[:1] if mixed else () if several else config.net_arch
-                branches.append(mlp(size, widths))
-        built, features = branches[0], branches[0].out_features
-        if several:
-            widths = config.net_arch[-1:] if mixed else config.net_arch
-            trunk = mlp(sum(branch.out_features for branch in branches), widths)
-            built, features = Combined(branches, trunk), trunk.out_features
-        if config.he_init:
-            conv.he_init(built)
-        return built, features
-
-    def _measure(self, encoder: nn.Module) -> int:
-        """The width of a user's encoder, found by running it."""
-        blank = {}
-        for leaf in self.task.observations.leaves:
-            start = getattr(leaf.space, "start", 0)
-            blank[leaf.key] = torch.from_numpy(np.full((2, *leaf.shape), start, leaf.dtype))
-        prepared = self._prepare(blank)
-        shapes = [tuple(x.shape) for x in (prepared if isinstance(prepared, list) else [prepared])]
-        try:
-            with torch.no_grad():
-                features = encoder.eval()(prepared)
-        except Exception as error:
-            raise SettingError(
-                f"the encoder fails on a batch of shape {shapes}: {error}"
-            ) from error
-        if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
-            got = tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
-            raise SettingError(
-                f"the encoder must return [batch, features], but for 2 rows gave {got}"
-            )
-        return features.shape[1]
+    def _features(self, prepared: Any, obs: Tensors) -> tuple[Tensor, Tensor | None]:
+        """The head reads the present beside the memory, which so need not carry it."""
+        present = self.encoder(prepared)
+        if self.recurrent is None:
+            return present, None
+        present, state = present.float(), None
+        with torch.autocast(present.device.type, enabled=False):
+            if FIRST in obs:
+                recalled = self.recurrent.end_to_end(present, obs[FIRST], obs[MEMORY])
+            else:
+                outputs, state = self.recurrent(present[:, None], obs[MEMORY])
+                recalled = outputs[:, 0]
+        features = torch.cat([present, recalled], dim=1)
+        return features[obs[WANTED]] if WANTED in obs else features, state
 
 
-class UserEncoder(nn.Module):
-    """Gives a user's module its inputs contiguous, and nested as the observation space is."""
-
-    def __init__(self, module: nn.Module, observations: Observations) -> None:
-        super().__init__()
-        self.module, self.observations = module, observations
-
-    def forward(self, prepared: Tensor | list[Tensor]) -> Tensor:
-        tensors = prepared if isinstance(prepared, list) else [prepared]
-        pairs = zip(self.observations.leaves, tensors, strict=True)
-        return self.module(self.observations.nest({leaf.path: x.contiguous() for leaf, x in pairs}))
-
-
-def _in_float32(head: nn.Module, features: Tensor, mask: Tensor | None) -> Tensor:
+def _in_float32(head: Any, features: Tensor, *others: Any) -> Tensor:
     """bf16 has three digits, too few to tell one action's value from another's."""
     if not torch.is_autocast_enabled(features.device.type):
-        return head(features, mask)
+        return head(features, *others)
     with torch.autocast(features.device.type, enabled=False):
-        return head(features.float(), mask)
+        return head(features.float(), *others)
 
 
-def _input_layer(leaf: Leaf, config: NetworkConfig) -> nn.Module:
-    if leaf.kind == "categories":
-        return inputs.OneHot(leaf.counts.tolist(), np.ravel(leaf.space.start).tolist())
-    if leaf.is_image:
-        high = float(np.max(getattr(leaf.space, "high", 1)))
-        return inputs.Pixels(leaf.shape, leaf.kind == "hwc", high if 0 < high <= 2**16 else 1.0)
-    if not config.normalize_obs:
-        return inputs.Flatten()
-    wide = leaf.dtype.itemsize > (4 if leaf.dtype.kind == "f" else 2)
-    return inputs.Standardise(math.prod(leaf.shape), wide)
-
-
-def _image_encoder(shape: tuple[int, int, int], config: NetworkConfig) -> nn.Module:
-    if config.encoder == "mlp":
-        dense = MLP(
-            math.prod(shape), config.net_arch, ACTIVATIONS[config.activation], config.layer_norm
-        )
-        flat: Any = nn.Sequential(nn.Flatten(), dense)
-        flat.out_features = dense.out_features
-        return flat
-    automatic = "dqn-2013" if min(shape[1:]) >= LARGE_IMAGE else "small"
-    name = automatic if config.encoder == "auto" else config.encoder
-    try:
-        return _CONVS[name](shape, config.layer_norm)
-    except ValueError as error:
-        raise SettingError(f"encoder {name}: {error}; use small") from None
-
-
-def _head(task: Task, config: NetworkConfig, head: Head, features: int) -> nn.Module:
-    counts = task.actions.counts
-    if head in ("q", "dueling"):
-        return (heads.DuelingHead if head == "dueling" else heads.QHead)(features, counts[0])
+def _head(task: Task, config: NetworkConfig, design: Design, features: int) -> nn.Module:
+    counts, size, dueling = task.actions.counts, task.actions.size, design.head == "dueling"
+    if design.distributional != "none":
+        kind = heads.C51Head if design.distributional == "c51" else heads.QuantileHead
+        return kind(features, counts[0], design.atoms, dueling)
+    if design.head in ("q", "dueling"):
+        return (heads.DuelingHead if dueling else heads.QHead)(features, counts[0])
+    if design.head == "squashed":
+        return heads.SquashedGaussianHead(features, size)
+    if design.head == "deterministic":
+        return heads.DeterministicHead(features, size)
     if counts:
         return heads.CategoricalHead(features, counts)
-    return heads.GaussianHead(features, task.actions.size, config.log_std_init)
+    return heads.GaussianHead(features, size, config.log_std_init)

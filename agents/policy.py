@@ -15,17 +15,18 @@ from ..envs.recipe import Recipe
 from ..envs.record import MARKER, check_complete
 from ..errors import EnvError, SettingError
 from ..networks.heads import CategoricalHead, QHead
-from .network import Network
+from .parts.memory import MEMORY
 
 
 class Policy:
     """A network with its normalisation, and the env's name and settings.
 
     `act` takes one observation. The other methods take one or a batch, and answer in kind.
+    A recurrent policy's values and probabilities are those that its next `act` would go by.
     """
 
     def __init__(
-        self, network: Network, env: Mapping[str, Any], notes: Mapping[str, Any] | None = None
+        self, network: Any, env: Mapping[str, Any], notes: Mapping[str, Any] | None = None
     ) -> None:
         self.network, self.task = network, network.task
         self.env = dict(env)  # the source under "env", and the settings of EnvConfig
@@ -33,14 +34,20 @@ class Policy:
         self.folder: Path | None = None  # its run folder: no module is imported from there
         self._device = network.reward_scale.device
         self._sampling = torch.Generator().manual_seed(0)
+        self.reset()
 
     def __repr__(self) -> str:
         agent, steps = self.notes.get("agent"), self.notes.get("steps")
         return f"Policy({agent} on {self.env['env']}, {steps} steps)"
 
+    def reset(self) -> None:
+        """Forget the episode so far. A recurrent policy needs this before each new one."""
+        self._state = np.zeros((1, self.network.state_size), np.float32)
+
     def act(self, obs: Any, mask: Any = None) -> Any:
-        """The greedy action for one observation."""
-        action = self.task.actions.to_env(self.choose(self._batch(obs, mask, ())))[0]
+        """The greedy action for one observation, which a recurrent policy then remembers."""
+        actions, self._state = self.choose(self._batch(obs, mask, ()), self._state)
+        action = self.task.actions.to_env(actions)[0]
         return action.item() if isinstance(self.task.actions.space, gym.spaces.Discrete) else action
 
     def predict(
@@ -51,12 +58,21 @@ class Policy:
         deterministic: bool = True,
         mask: Any = None,
         action_masks: Any = None,
-    ) -> tuple[np.ndarray, None]:
-        """Stable-Baselines3's protocol. `action_masks` is sb3-contrib's name for `mask`."""
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Stable-Baselines3's protocol: a recurrent policy returns a state to pass back, and
+        forgets it where `episode_start` is true. `action_masks` is sb3-contrib's name for `mask`.
+        """
         rows = self._rows(observation)
         batch = self._batch(observation, action_masks if mask is None else mask, rows)
-        actions = self.task.actions.to_env(self.choose(batch, deterministic))
-        return (actions if rows else actions[0, ...]), None
+        before = np.zeros((*(rows or (1,)), self.network.state_size), np.float32)
+        if state is not None and before.size:
+            if np.shape(state) != before.shape:
+                raise SettingError(f"state must be what predict returned, of shape {before.shape}")
+            before[:] = state
+            before[np.flatnonzero(episode_start)] = 0
+        actions, after = self.choose(batch, before, deterministic)
+        actions = self.task.actions.to_env(actions)
+        return (actions if rows else actions[0, ...]), (after if after.size else None)
 
     def q_values(self, obs: Any, mask: Any = None) -> np.ndarray:
         """Q(s, ·) in the env's reward units; minus infinity for masked actions."""
@@ -73,7 +89,7 @@ class Policy:
         return self._answer(obs, mask, lambda x: head.probabilities(self.network(x)))
 
     def value(self, obs: Any, mask: Any = None) -> Any:
-        """V(s) in the env's reward units: the learned baseline, or the best Q-value."""
+        """V(s) in the env's reward units: the critic's estimate, or the best Q-value."""
         if isinstance(self.network.head, QHead):
             return self.q_values(obs, mask).max(-1)
         if self.network.critic is None:
@@ -95,22 +111,26 @@ class Policy:
         check_complete(values)
         return Recipe(values["env"], EnvConfig.pick(values), self.folder)
 
-    def choose(self, batch: Obs, deterministic: bool = True) -> np.ndarray:
-        """The agent's own actions for a batch from a Collector."""
+    def choose(
+        self, batch: Obs, state: np.ndarray, deterministic: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The agent's own actions for a batch from a Collector, and each row's next state."""
         head = self.network.head
         with torch.inference_mode():
-            output = self.network(self._tensors(batch))
+            output, after = self.network.step(self._tensors(batch, state))
             greedy = deterministic or isinstance(head, QHead)
             actions = head.mode(output) if greedy else head.sample(output, self._sampling)
-        return actions.numpy(force=True)
+        return actions.numpy(force=True), state if after is None else after.numpy(force=True)
 
     def _answer(self, obs: Any, mask: Any, compute: Any) -> Any:
         rows = self._rows(obs)
+        tensors = self._tensors(self._batch(obs, mask, rows), self._state.repeat(rows or 1, axis=0))
         with torch.inference_mode():
-            result = compute(self._tensors(self._batch(obs, mask, rows))).numpy(force=True)
+            result = compute(tensors).numpy(force=True)
         return result if rows else result[0]
 
-    def _tensors(self, batch: Obs) -> dict[str, Tensor]:
+    def _tensors(self, batch: Obs, state: np.ndarray) -> dict[str, Tensor]:
+        batch = batch | {MEMORY: state} if state.size else batch
         return {key: torch.from_numpy(array).to(self._device) for key, array in batch.items()}
 
     def _rows(self, obs: Any) -> tuple[int, ...]:

@@ -3,11 +3,13 @@
 Reading one runs no code and imports nothing that it names.
 """
 
+import functools
 import json
 import math
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -19,10 +21,12 @@ from ..envs.config import EnvConfig
 from ..envs.record import from_record, to_record
 from ..envs.task import Task
 from ..errors import FileError, SettingError
-from .network import Head, Network, NetworkConfig
+from .encoders import NetworkConfig
+from .network import Design, Network
 from .policy import Policy
+from .tabular.table import Table, TableConfig
 
-FORMAT = 1
+FORMAT = 2
 LONGEST_DESCRIPTION = 2**24  # characters
 
 
@@ -31,8 +35,7 @@ def to_bytes(policy: Policy) -> bytes:
     description = json.dumps(
         {
             "task": network.task.to_json(),
-            "network": NetworkConfig.pick(network.config.as_dict()).as_dict(),
-            "head": network.kind,
+            **network.describe(),
             "env": to_record(policy.env["env"], EnvConfig.pick(policy.env)),
             "notes": policy.notes,
         }
@@ -56,14 +59,14 @@ def read(path: Path, encoder: nn.Module | None = None) -> Policy:
         if _checksum(metadata["policy"], tensors) != metadata["crc32"]:
             raise ValueError("its checksum does not match")
         data = json.loads(metadata["policy"])
+        if metadata["canter_format"] == "1":
+            data["design"] = {"head": data["head"]}
         env = from_record(data["env"])
-        layout = EnvConfig.pick(env).image_layout
-        task, config = Task.from_json(data["task"], layout), NetworkConfig(**data["network"])
-        if data["head"] not in get_args(Head) or not isinstance(env["env"], str):
+        if not isinstance(env["env"], str):
             raise ValueError("its description is not a policy's")
-        network = (
-            None if config.encoder == "custom" else _rebuild(task, config, data["head"], tensors)
-        )
+        task = Task.from_json(data["task"], EnvConfig.pick(env).image_layout)
+        build, custom = _builder(task, data, len(tensors))
+        network = None if custom else _rebuild(build, tensors)
         notes = dict(data["notes"])
     except FileError:
         raise
@@ -73,7 +76,7 @@ def read(path: Path, encoder: nn.Module | None = None) -> Policy:
         raise SettingError("this policy has a built-in encoder: leave encoder out")
     if network is None:
         with torch.random.fork_rng([]):
-            network = Network(task, config, data["head"], encoder)
+            network = build(encoder)
         try:
             network.load_state_dict(tensors)
         except RuntimeError as error:
@@ -92,18 +95,28 @@ def damaged(path: Path, what: str, error: Exception) -> FileError:
     return FileError(f"{path} is damaged or is not a Canter {what}: {detail[:200]}")
 
 
-def _rebuild(task: Task, config: NetworkConfig, head: Head, tensors: dict[str, Any]) -> Network:
-    if len(config.net_arch) > len(tensors):
+def _builder(task: Task, data: dict[str, Any], held: int) -> tuple[Callable[..., nn.Module], bool]:
+    """What builds the network that is described, and whether it needs the user's encoder."""
+    if "table" in data:
+        return functools.partial(Table, task, TableConfig(**data["table"])), False
+    config, design = NetworkConfig(**data["network"]), Design(**data["design"])
+    if len(config.net_arch) > held and config.encoder != "custom":
         raise ValueError("it describes more layers than it holds")
-    with _Allowance(sum(tensor.numel() for tensor in tensors.values())), torch.random.fork_rng([]):
-        network = Network(task, config, head)
+    return functools.partial(Network, task, config, design), config.encoder == "custom"
+
+
+def _rebuild(build: Callable[[], nn.Module], tensors: dict[str, Any]) -> nn.Module:
+    # Twice, as a noisy layer is built from a plain one.
+    numbers = 2 * sum(tensor.numel() for tensor in tensors.values())
+    with _Allowance(numbers), torch.random.fork_rng([]):
+        network = build()
     network.load_state_dict(tensors)
     return network
 
 
 class _Allowance(TorchFunctionMode):
-    """Lets a network be built with no more numbers than the file holds, so that a small file cannot
-    claim a huge one. Building on the meta device would do too, but imports for over a second."""
+    """Lets a network be built with only so many numbers, so that a small file cannot claim a huge
+    one. Building on the meta device would do too, but imports for over a second."""
 
     def __init__(self, numbers: int) -> None:
         self.left = numbers

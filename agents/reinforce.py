@@ -14,7 +14,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor
 
 from ..envs.collector import Transition
@@ -23,7 +22,7 @@ from ..errors import SettingError
 from ..runtime.learner import Learner
 from ..seeding import generator, seeds
 from ..settings import setting
-from .base import Agent, AgentConfig, Setup
+from .base import ANY_ACTIONS, Agent, AgentConfig, Setup
 from .parts.losses import policy_gradient_loss, regression_loss
 from .parts.returns import RewardScale, mean_of_others, rewards_to_go, total_returns
 from .parts.trajectories import Finished, Trajectories
@@ -65,7 +64,7 @@ class Steps(NamedTuple):
 class Reinforce(Agent):
     name = "reinforce"
     Config = ReinforceConfig
-    action_spaces = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
+    action_spaces = ANY_ACTIONS
     saved = ("trajectories", "baseline_learner", "rewards", "sampling", "shuffling")
     config: ReinforceConfig
 

@@ -18,6 +18,7 @@ class Actions:
     def __init__(self, space: Any) -> None:
         self.space = space
         self.counts: list[int] = []
+        self.bounded = True
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             self.counts = category_counts(space).tolist()
         elif isinstance(space, spaces.MultiBinary):
@@ -27,6 +28,7 @@ class Actions:
             low = np.where(bounded, space.low, 0).astype(np.float64)
             high = np.where(bounded, space.high, 0).astype(np.float64)
             bounded &= high - low < 1e30  # "the largest float" is a way to write no bound
+            self.bounded = bool(bounded.all())
             self._centre = np.where(bounded, (low + high) / 2, np.clip(0, space.low, space.high))
             self._reach = np.where(bounded, (high - low) / 2, 1.0)
         else:

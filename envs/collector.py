@@ -26,6 +26,7 @@ class Transition(NamedTuple):
     next_obs: Obs  # the true successor, never the first frame of a new episode
     terminated: np.ndarray
     truncated: np.ndarray
+    over: np.ndarray  # the env is reset next: either flag, but not for a lost life
 
 
 class Episode(NamedTuple):
@@ -98,7 +99,8 @@ class Collector(Stateful):
         truncated = step.truncated
         if self.cap:
             truncated = truncated | (self.journal.lengths[ids] + 1 >= self.cap)
-        rows = np.flatnonzero(step.terminated | truncated)
+        over = step.terminated | truncated
+        rows = np.flatnonzero(over)
         again = rows[: self._round_end - self._begun] if self.round_size else rows
         restarted = self._reset(ids[again]) if len(again) else None
 
@@ -123,7 +125,7 @@ class Collector(Stateful):
             staying = np.delete(np.arange(len(ids)), rows[len(again) :])
             self.live, self._obs = ids[staying], select(self._obs, staying)
         reward = np.sign(step.reward) if self.clip_rewards else step.reward
-        return Transition(ids, obs, self._actions, reward, step.obs, terminated, truncated)
+        return Transition(ids, obs, self._actions, reward, step.obs, terminated, truncated, over)
 
     def _step(self) -> Step:
         try:

@@ -13,6 +13,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from ..errors import SettingError, missing_extra, nearest, unknown
+from . import builtin  # noqa: F401 (it registers Canter's own ids)
 
 _EXTRAS = {
     "gymnasium.envs.box2d": ("Box2D", "box2d"),

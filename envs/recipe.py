@@ -23,6 +23,7 @@ from .vector import InProcess, Joined, VectorEnv, blame, checked_reset, read_mas
 from .worker import Worker
 
 EnvSource = str | Callable[..., gym.Env]
+_CHANGING = (gym.ObservationWrapper, gym.ActionWrapper, gym.RewardWrapper)
 
 
 def make_env(env: EnvSource, render_mode: str | None = None, **settings: Any) -> gym.Env:
@@ -171,7 +172,20 @@ def describe(env: gym.Env, image_layout: str = "auto") -> Task:
         atari=type(env.unwrapped).__module__.startswith("ale_py"),
         stacked=any(isinstance(x, gym.wrappers.FrameStackObservation) for x in layers),
         episode_limit=min(limits, default=None),
+        transitions=_offered(layers, "P"),
+        goal_reward=_offered(layers, "compute_reward"),
+        goal_terminated=_offered(layers, "compute_terminated"),
     )
+
+
+def _offered(layers: list[gym.Env], name: str) -> Any:
+    """The outermost layer's attribute, unless it describes steps that a wrapper outside changes."""
+    for layer in layers:
+        if hasattr(layer, name):
+            return getattr(layer, name)
+        if name == "P" and isinstance(layer, _CHANGING):
+            break
+    return None
 
 
 def _unshared(value: Any) -> Any:

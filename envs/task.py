@@ -1,6 +1,7 @@
 """Task: all that an agent is told about an env. It is stored, as JSON, with a policy."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,13 @@ class Task:
     atari: bool = False
     stacked: bool = False  # observations are known to be stacks of successive frames
     episode_limit: int | None = None
+    # What only some envs offer. None of it is stored, or sent to a worker.
+    transitions: Any = None  # P[state][action]: [(probability, next state, reward, terminated)]
+    goal_reward: Callable[..., Any] | None = None
+    goal_terminated: Callable[..., Any] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict.fromkeys(("transitions", "goal_reward", "goal_terminated"))
 
     @property
     def kind(self) -> str:

@@ -23,8 +23,7 @@ class QHead(nn.Module):
         return self.linear(features)
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
-        values = self.values(features)
-        return values if mask is None else values.masked_fill(~mask, -math.inf)
+        return _masked(self.values(features), mask)
 
     def mode(self, values: Tensor) -> Tensor:
         return values.argmax(-1)
@@ -37,9 +36,58 @@ class DuelingHead(QHead):
         super().__init__(features, 1 + actions)
 
     def values(self, features: Tensor) -> Tensor:
-        both = self.linear(features)
-        value, advantage = both.split_with_sizes([1, both.shape[1] - 1], dim=1)
-        return advantage + (value - advantage.mean(1, keepdim=True))
+        return _duel(self.linear(features))
+
+
+class DistributionHead(QHead):
+    """A distribution of returns for each action. Its output is their means, as a QHead's is."""
+
+    def __init__(self, features: int, actions: int, atoms: int, dueling: bool = False) -> None:
+        super().__init__(features, (dueling + actions) * atoms)
+        self.atoms, self.dueling = atoms, dueling
+
+    def distributions(self, features: Tensor) -> Tensor:
+        """[B, actions, atoms]"""
+        outputs = self.linear(features).view(len(features), -1, self.atoms)
+        return _duel(outputs) if self.dueling else outputs
+
+    def means(self, distributions: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def values(self, features: Tensor) -> Tensor:
+        return self.means(self.distributions(features))
+
+    def best(self, distributions: Tensor, mask: Tensor | None = None) -> Tensor:
+        return _masked(self.means(distributions), mask).argmax(1)
+
+
+class C51Head(DistributionHead):
+    """Logits of the evenly spaced returns in `support` (Bellemare et al. 2017)."""
+
+    support: Tensor
+
+    def __init__(self, features: int, actions: int, atoms: int = 51, dueling: bool = False) -> None:
+        super().__init__(features, actions, atoms, dueling)
+        self.register_buffer("support", torch.linspace(-10, 10, atoms))
+
+    def means(self, distributions: Tensor) -> Tensor:
+        return distributions.softmax(-1) @ self.support
+
+
+class QuantileHead(DistributionHead):
+    """The returns at the quantiles (i + ½) / atoms (Dabney et al. 2018)."""
+
+    def means(self, distributions: Tensor) -> Tensor:
+        return distributions.mean(-1)
+
+
+def _masked(values: Tensor, mask: Tensor | None) -> Tensor:
+    return values if mask is None else values.masked_fill(~mask, -math.inf)
+
+
+def _duel(both: Tensor) -> Tensor:
+    value, advantage = both.split_with_sizes([1, both.shape[1] - 1], dim=1)
+    return advantage + (value - advantage.mean(1, keepdim=True))
 
 
 class ValueHead(nn.Linear):
@@ -128,3 +176,53 @@ class GaussianHead(nn.Module):
 
     def entropy(self, mean: Tensor) -> Tensor:
         return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum().expand(len(mean))
+
+
+class SquashedGaussianHead(nn.Module):
+    """tanh of a Gaussian whose deviation depends on the state (Haarnoja et al. 2018).
+
+    The output is the Gaussian's mean and log deviation, side by side.
+    """
+
+    LOG_STD_RANGE = (-10.0, 2.0)
+
+    def __init__(self, features: int, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.linear = _near_zero(features, 2 * size)
+
+    def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.linear(features)
+
+    def mode(self, output: Tensor) -> Tensor:
+        return output[:, : self.size].tanh()
+
+    def sample(self, output: Tensor, generator: torch.Generator) -> Tensor:
+        noise = torch.randn(len(output), self.size, generator=generator)
+        return self.reparameterised(output, noise.to(output.device))[0]
+
+    def reparameterised(self, output: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The action tanh(μ + σ·noise), and its log density."""
+        mean, log_std = output.chunk(2, dim=1)
+        log_std = log_std.clamp(*self.LOG_STD_RANGE)
+        u = mean.addcmul(log_std.exp(), noise)
+        # −log(1 − tanh²u) = 2·log(2·cosh u) − log 4, which stays finite where tanh rounds to 1.
+        terms = (-log_std).add(torch.logaddexp(u, -u), alpha=2).addcmul(noise, noise, value=-0.5)
+        return u.tanh(), terms.sum(1) - self.size * math.log(4 * math.sqrt(2 * math.pi))
+
+
+class DeterministicHead(nn.Module):
+    """One action for each state, between −1 and 1."""
+
+    def __init__(self, features: int, size: int) -> None:
+        super().__init__()
+        self.linear = _near_zero(features, size)
+
+    def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.linear(features).tanh()
+
+    def mode(self, action: Tensor) -> Tensor:
+        return action
+
+    def sample(self, action: Tensor, generator: torch.Generator) -> Tensor:
+        return action

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
@@ -30,3 +31,42 @@ class MLP(nn.Sequential):
             self.append(activation())
             in_features = width
         self.out_features = in_features
+
+
+class MLPEnsemble(nn.Module):
+    """`count` MLPs with one output each, run as one batched product: [B, in] → [count, B]."""
+
+    def __init__(
+        self,
+        count: int,
+        in_features: int,
+        widths: Sequence[int],
+        activation: Callable[[], nn.Module] = nn.ReLU,
+        layer_norm: bool = False,
+    ) -> None:
+        super().__init__()
+        self.count = count
+        self.layers = nn.Sequential()
+        for width in widths:
+            self.layers.append(_Linears(count, in_features, width))
+            if layer_norm:  # with no gain or bias, which the members would have to share
+                self.layers.append(nn.LayerNorm(width, elementwise_affine=False))
+            self.layers.append(activation())
+            in_features = width
+        self.layers.append(_Linears(count, in_features, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layers(x.expand(self.count, -1, -1)).squeeze(2)
+
+
+class _Linears(nn.Module):
+    """Independent dense layers, initialised as nn.Linear is: [count, B, in] → [count, B, out]."""
+
+    def __init__(self, count: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        bound = inputs**-0.5
+        self.weight = nn.Parameter(torch.empty((count, inputs, outputs)).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty((count, 1, outputs)).uniform_(-bound, bound))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, x, self.weight)

@@ -56,9 +56,10 @@ class Learner(Stateful):
         drop = fallen[self.config.lr_schedule] * (1 - self.config.lr_final_fraction)
         return self.config.learning_rate * (1 - drop)
 
-    def step(self, batches: Iterable[Any], progress: float = 0.0) -> None:
+    def step(self, batches: Iterable[Any], progress: float = 0.0) -> dict[str, Tensor]:
         """One update, on the sum of the losses of `batches`, which are NumPy and fit in memory
-        one at a time. A gradient that is not finite raises, and leaves the weights as they were."""
+        one at a time. A gradient that is not finite raises, and leaves the weights as they were.
+        Returns the tensors that the last batch's loss gave to log."""
         total = None
         for batch in batches:
             loss, metrics = self._evaluate(self.runtime.tensors(batch))
@@ -81,6 +82,7 @@ class Learner(Stateful):
         self.optimizer.step(rate)
         self.updates += 1
         self._latest = {"loss": total, **metrics, "gradient_norm": norm, "learning_rate": rate}
+        return metrics
 
     def _evaluate(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
         self._set_training(True)

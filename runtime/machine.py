@@ -10,6 +10,8 @@ from pathlib import Path
 import psutil
 import torch
 
+from ..errors import SettingError
+
 CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -37,6 +39,15 @@ def free_memory() -> int:
     own = psutil.Process().memory_info().rss
     limits = _limits("memory.max") + _limits("memory/memory.limit_in_bytes")
     return min([psutil.virtual_memory().available, *(int(words[0]) - own for words in limits)])
+
+
+def check_room(what: str, needed: float, setting: str) -> None:
+    """Raise, before the bytes are asked for, if they are not there."""
+    if needed > (free := free_memory()):
+        raise SettingError(
+            f"{what} needs {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free: "
+            f"lower {setting}"
+        )
 
 
 def has_bf16(device: torch.device) -> bool:

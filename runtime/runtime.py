@@ -72,6 +72,8 @@ class Runtime:
             return tensor if self._on_cpu else tensor.to(self.device)
         if type(data) is dict:
             return {key: self.tensors(value) for key, value in data.items()}
+        if data is None:
+            return None
         return type(data)(*[self.tensors(value) for value in data])
 
 

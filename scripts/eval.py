@@ -8,12 +8,13 @@ import sys
 from .main import Parser
 
 
-def policy_parser(command: str, episodes: str) -> Parser:
-    """The arguments of a command that plays a stored policy."""
+def policy_parser(command: str, episodes: str | None = None) -> Parser:
+    """The arguments of a command that takes a stored policy."""
     parser = Parser(command)
     parser.add_argument("path", metavar="RUN_OR_POLICY", help="a run folder or a policy file")
-    parser.add_argument("--episodes", metavar="N", help=f"how many [{episodes}]")
-    parser.add_argument("--seed", metavar="N", default=0, help="of the episodes [0]")
+    if episodes:
+        parser.add_argument("--episodes", metavar="N", help=f"how many [{episodes}]")
+        parser.add_argument("--seed", metavar="N", default=0, help="of the episodes [0]")
     parser.add_argument("--last", action="store_true", help="the run's last policy, not its best")
     return parser
 

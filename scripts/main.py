@@ -14,6 +14,7 @@ COMMANDS = {
     "resume": "continue a stopped run, or extend a finished one",
     "eval": "score a run or a policy file on fresh episodes",
     "watch": "show a policy at play, in a window or as a video",
+    "values": "draw a policy's values and actions on a grid",
     "check": "try an env before a long run",
 }
 USAGE = "\n".join(

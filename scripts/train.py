@@ -36,6 +36,8 @@ def main(words: list[str]) -> None:
         RuntimeConfig,
     ]
     defaults = presets_of(agent)[DEFAULT]["any"] if agent else {}
+    if agent:
+        parser.epilog = f"{parser.epilog}Presets: {', '.join(presets_of(agent))}."
     for config in configs:
         add_flags(parser, config, defaults=defaults)
     # Any other flag goes through, to get the same error as in Python or a config file.

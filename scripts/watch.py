@@ -19,10 +19,17 @@ def main(words: list[str]) -> None:
 
     policy, video = load(flags.path, flags.last), flags.video
     if video is None and not has_display():
-        folder = Path(flags.path) if Path(flags.path).is_dir() else Path()
-        names = itertools.chain(["watch.mp4"], (f"watch-{n}.mp4" for n in itertools.count(2)))
-        video = next(folder / name for name in names if not (folder / name).exists())
+        video = unused_name(flags.path, "watch", ".mp4")
     result = watch(policy, video, flags.episodes, flags.seed)
     print(
         f"Return {', '.join(map(number, result.returns))}" + (f"; wrote {video}" if video else "")
+    )
+
+
+def unused_name(policy: str, stem: str, suffix: str) -> Path:
+    """A new file in the policy's run folder, or else in the current one."""
+    folder = Path(policy) if Path(policy).is_dir() else Path()
+    stems = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
+    return next(
+        folder / (name + suffix) for name in stems if not (folder / (name + suffix)).exists()
     )

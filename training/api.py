@@ -11,8 +11,7 @@ from typing import Any
 from torch import nn
 
 from ..agents import policy_file
-from ..agents.base import Agent, Setup
-from ..agents.network import is_heavy
+from ..agents.base import BaseAgent, Setup
 from ..agents.policy import Policy
 from ..envs.collector import Collector
 from ..envs.recipe import EnvSource
@@ -50,7 +49,7 @@ class Run:
 
 
 def train(
-    agent: str | type[Agent] | None = None,
+    agent: str | type[BaseAgent] | None = None,
     env: EnvSource | None = None,
     *,
     out: PathLike | None = None,
@@ -152,8 +151,9 @@ def _carry_out(
     recipe, seed = plan.recipe, plan.run.seed
     round_size = plan.agent.episodes_per_round(plan.config)
     in_parallel = recipe.native or recipe.config.workers > 0
-    busy_envs = in_parallel and round_size is None and plan.n_envs > 2
-    runtime = Runtime(plan.runtime, is_heavy(recipe.task, plan.config), busy_envs)
+    rehearses = plan.agent.rehearse is not BaseAgent.rehearse
+    busy_envs = in_parallel and rehearses and plan.n_envs > 2
+    runtime = Runtime(plan.runtime, plan.agent.is_heavy(plan.config, recipe.task), busy_envs)
     with contextlib.ExitStack() as stack:
         stack.enter_context(runtime.active(seeds(seed, "torch", 1)[0]))
         stack.enter_context(borrowed_globals(seed, "training"))
@@ -179,10 +179,10 @@ def _carry_out(
                 raise SettingError(
                     f"steps is a total, and the run has taken {agent.steps:,} already"
                 )
-            folder.write(CONFIG, to_yaml(plan.record()))
+            folder.write_config(to_yaml(plan.record()))
             (folder.path / SUMMARY).unlink(missing_ok=True)
         policy, result = trainer.run(loggers, progress)
-        updates = agent.learner.updates
+        updates = agent.updates
         if updates == 0 and agent.steps >= plan.run.steps:
             raise SettingError(
                 f"nothing was learned, as no batch of episodes ended within {agent.steps:,} steps: "

@@ -19,7 +19,7 @@ from ..agents.policy_file import check_format, damaged
 from ..errors import FileError
 from ..runtime import machine
 
-FORMAT = 1
+FORMAT = 2
 SHARD = 2**22  # bytes of arrays in a shard, give or take a factor of two
 LARGEST_MEMBER = 2**28
 _ARRAY = "<array>"

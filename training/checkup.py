@@ -43,7 +43,7 @@ def check(env: EnvSource, **settings: Any) -> list[Finding]:
             )
         actions = " ".join(str(task.actions.space).split()) + ", with masks" * task.masked
         findings.append(Finding("ok", "spaces", f"actions {actions}"))
-        findings.append(Finding("ok", "agents", ", ".join(agents_for(task.actions.space))))
+        findings.append(Finding("ok", "agents", ", ".join(agents_for(task))))
         for part in (_gymnasium_checker, _random_play, _repeatability):
             findings.extend(part(recipe))
     except EnvError as error:

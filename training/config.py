@@ -10,7 +10,7 @@ from ..settings import Settings, setting
 class RunConfig(Settings):
     """Run"""
 
-    preset: str = setting("default", "dqn: zoo, dqn-2013, nature-2015; reinforce: textbook")
+    preset: str = setting("default", "a named set of settings")
     seed: int = setting(0, "all of the run's randomness derives from this", low=0)
     steps: int = setting(100_000, "the budget, in env steps summed over envs", low=1)
     schedule_steps: int | None = setting(None, "env steps that schedules span (auto: steps)", low=1)

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ..agents.parts.memory import Memory
 from ..agents.policy import Policy
 from ..envs.collector import Collector
 from ..envs.config import EnvConfig
@@ -51,12 +52,16 @@ def play(
     """Play one episode per seed to its end. `each_step` is called as each state is reached."""
     collector = Collector(envs, task, round_size=len(episode_seeds))
     collector.start(episode_seeds)
+    memory = Memory(envs.count, policy.network.state_size)
     with borrowed_globals(episode_seeds[0], "evaluation"), threads(1):
         while len(collector.finished) < len(episode_seeds):
             obs = collector.obs
             each_step()
-            collector.send(policy.choose(obs))
-            collector.receive()
+            actions, memory.after = policy.choose(obs, memory.state[collector.live])
+            collector.send(actions)
+            step = collector.receive()
+            if memory.state.size:
+                memory.follow(step)
     _, returns, lengths, cut = zip(*sorted(collector.finished), strict=True)
     return Evaluation(list(returns), list(lengths), list(cut))
 

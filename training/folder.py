@@ -14,7 +14,7 @@ import filelock
 from ..agents.policy_file import check_format, damaged
 from ..errors import FileError
 
-FORMAT = 1
+FORMAT = 2
 VERSION = "canter.json"
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
@@ -49,8 +49,7 @@ class RunFolder:
             folder = cls(path)
             on_failure.push(folder)
             check_unused(path)
-            folder.write(VERSION, json.dumps({"format": FORMAT}).encode())
-            folder.write(CONFIG, config)
+            folder.write_config(config)
             on_failure.pop_all()
         return folder
 
@@ -59,6 +58,10 @@ class RunFolder:
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
+
+    def write_config(self, config: bytes) -> None:
+        self.write(VERSION, json.dumps({"format": FORMAT}).encode())
+        self.write(CONFIG, config)
 
     def write(self, name: str, data: bytes) -> None:
         with self.replacing(name) as file:

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import nn
 
-from ..agents.base import Agent, AgentConfig
+from ..agents.base import BaseAgent, BaseConfig
 from ..agents.presets import DEFAULT, preset_layers
 from ..agents.registry import AGENTS, check_action_space, find_agent
 from ..envs.config import EnvConfig
@@ -34,8 +34,8 @@ _OTHER_NAMES = {  # habits from other libraries, which no likeness of spelling w
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    agent: type[Agent]
-    config: AgentConfig
+    agent: type[BaseAgent]
+    config: BaseConfig
     recipe: Recipe
     run: RunConfig
     runtime: RuntimeConfig
@@ -93,7 +93,7 @@ def resolve(
 
     # Which preset applies depends on the env, and a preset may in turn change the env.
     recipe = Recipe(merged["env"], EnvConfig.pick(merged), untrusted)
-    check_action_space(agent, recipe.task.actions.space)
+    check_action_space(agent, recipe.task)
     preset, env_id = str(merged.get("preset") or DEFAULT), recipe.spec.id if recipe.spec else None
     values = _merge(preset_layers(agent.name, preset, env_id, recipe.task.kind) + chosen, classes)
     from_preset = (values.keys() - merged.keys()) & kinds(EnvConfig).keys()
@@ -106,6 +106,7 @@ def resolve(
         RuntimeConfig.pick(values),
         encoder if isinstance(encoder, nn.Module) else None,
     )
+    agent.check_task(plan.config, recipe.task)
     agent.check_budget(plan.config, plan.run.steps, plan.n_envs)
     return plan
 
@@ -114,6 +115,8 @@ def _check_names(values: Mapping[str, Any], classes: Iterable[type[Settings]]) -
     known = ["agent", "env", *(name for cls in classes for name in kinds(cls))]
     for name in values:
         if name not in known:
+            if others := [other for other in AGENTS if name in kinds(find_agent(other).Config)]:
+                raise SettingError(f"this agent has no {name}; agents that do: {', '.join(others)}")
             raise unknown("setting", name, [_OTHER_NAMES[name]] if name in _OTHER_NAMES else known)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..agents import policy_file
-from ..agents.base import Agent
+from ..agents.base import BaseAgent
 from ..agents.parts.schedules import Every
 from ..agents.policy import Policy
 from ..envs.collector import EPISODE_CAP, Collector
@@ -52,7 +52,7 @@ class Trainer(Stateful):
     def __init__(
         self,
         plan: Plan,
-        agent: Agent,
+        agent: BaseAgent,
         collector: Collector,
         folder: RunFolder,
         tally: Tally,
@@ -196,7 +196,7 @@ class Trainer(Stateful):
 
     def _emit(self, kind: str, values: Row) -> None:
         row = {"kind": kind, "step": self.agent.steps, "seconds": round(self.tally.seconds, 4)}
-        row |= {"updates": self.agent.learner.updates, **values}
+        row |= {"updates": self.agent.updates, **values}
         self.loggers.log(row)
         for callback in self.callbacks:
             callback(Status(dict(row), self._policy(), self.folder.path, self._stop))

@@ -1,5 +1,7 @@
 """Losses, as pure functions of tensors of shape [B]. No gradient reaches a target or advantage."""
 
+from typing import Any
+
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -18,10 +20,32 @@ def td_target(reward: Tensor, discount: Tensor, next_value: Tensor) -> Tensor:
     return reward.addcmul(discount, next_value)
 
 
-def regression_loss(prediction: Tensor, target: Tensor, huber: bool = False) -> Tensor:
+def regression_loss(
+    prediction: Tensor, target: Tensor, huber: bool = False, weight: Tensor | None = None
+) -> Tensor:
     """The mean of the squared error δ², or of Huber's loss: δ²/2 up to |δ| = 1, then |δ| − 1/2."""
     check_rows(prediction=prediction, target=target)
-    return (F.huber_loss if huber else F.mse_loss)(prediction, target.detach())
+    loss: Any = F.huber_loss if huber else F.mse_loss
+    if weight is None:
+        return loss(prediction, target.detach())
+    return weighted_mean(loss(prediction, target.detach(), reduction="none"), weight)
+
+
+def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
+    """The mean of each row's loss times its importance weight, where replay gives one."""
+    if weight is None:
+        return losses.mean()
+    check_rows(losses=losses, weight=weight)
+    return losses.dot(weight) / len(losses)
+
+
+def clipped_surrogate_loss(ratio: Tensor, advantage: Tensor, clip_range: Tensor) -> Tensor:
+    """−mean of min(ρ·A, clip(ρ, 1 − ε, 1 + ε)·A) (Schulman et al. 2017, eq. 7)."""
+    check_rows(ratio=ratio, advantage=advantage)
+    advantage = advantage.detach()
+    # The clipped term is the lesser only where it is constant, at the bound that A points to.
+    bound = advantage.addcmul(advantage.abs(), clip_range)
+    return -(ratio * advantage).clamp(max=bound).mean()
 
 
 def policy_gradient_loss(log_prob: Tensor, advantage: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Replay: the latest transitions, with n-step returns (Lin 1992; Sutton and Barto, chapter 7)."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ...envs.task import Task
 from ...errors import SettingError
 from ...runtime import machine
 from ...state import Stateful
+from .samplers import Uniform
 from .storage import FlatStorage, FrameStorage
 
 
@@ -21,18 +22,8 @@ class Batch(NamedTuple):
     reward: Any  # the discounted sum over up to n steps
     discount: Any  # γ to the number of those steps, or 0 if the last one terminated
     next_obs: Any  # the observation after them
-
-
-class Uniform(Stateful):
-    """Draws rows with equal probability, with replacement."""
-
-    saved = ("rng",)
-
-    def __init__(self, rng: np.random.Generator) -> None:
-        self.rng = rng
-
-    def draw(self, size: int, count: int) -> np.ndarray:
-        return (self.rng.random(count) * size).astype(np.int64)
+    weight: Any = None  # of each row's loss, where rows are not drawn uniformly
+    noise: Any = None  # standard normal, like `action`, for a loss that samples
 
 
 class Replay(Stateful):
@@ -43,7 +34,7 @@ class Replay(Stateful):
     """
 
     saved = ("storages", "sampler", "added", "open")
-    _COLUMNS = ("action", "reward", "discount", "last")
+    _COLUMNS: ClassVar[tuple[str, ...]] = ("action", "reward", "discount", "last")
 
     def __init__(
         self,
@@ -55,6 +46,7 @@ class Replay(Stateful):
         gamma: float,
         n_steps: int = 1,
         share_frames: bool = True,
+        extra_bytes: int = 0,  # that a subclass keeps for each row
     ) -> None:
         if capacity < n_envs * n_steps:
             raise SettingError(
@@ -62,12 +54,10 @@ class Replay(Stateful):
             )
         self.capacity = capacity = -(-capacity // n_envs) * n_envs
         self.n_envs, self.sampler = n_envs, sampler
-        needed, free = bytes_needed(task, capacity, share_frames), machine.free_memory()
-        if needed > free:
-            raise SettingError(
-                f"a replay of {capacity:,} steps needs {needed / 1e9:,.1f} GB, but "
-                f"{free / 1e9:,.1f} GB are free: lower buffer_size"
-            )
+        self.gamma, self.n_steps = gamma, n_steps
+        needed = bytes_needed(task, capacity, share_frames) + capacity * extra_bytes
+        machine.check_room(f"a replay of {capacity:,} steps", needed, "buffer_size")
+        sampler.allocate(capacity)
         self.storages: dict[str, FlatStorage | FrameStorage] = {
             leaf.key: FrameStorage(capacity, leaf.shape, leaf.dtype, _depth(leaf), n_envs)
             if leaf.is_image and share_frames
@@ -88,32 +78,49 @@ class Replay(Stateful):
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
+    @property
+    def next_rows(self) -> slice:
+        return slice(self.added % self.capacity, self.added % self.capacity + self.n_envs)
+
     def add(self, step: Transition) -> None:
-        first = self.added % self.capacity
-        rows = slice(first, first + self.n_envs)
+        rows = self.next_rows
+        self.sampler.add(rows)
         for key, storage in self.storages.items():
             storage.put(rows, step.obs[key], step.next_obs[key])
         self.action[rows] = step.action.reshape(self.n_envs, -1)
         self.reward[rows] = 0
         age, env = np.nonzero(self._ages <= self.open)  # age 0 is the new row itself
-        newest = first + env
+        newest = rows.start + env
         growing = newest - age * self.n_envs  # a negative row wraps round, as it should
         self.reward[growing] += self._powers[age] * step.reward[env]
         self.discount[growing] = self._powers[age + 1] * ~step.terminated[env]
         self.last[growing] = newest
         self.open = np.minimum(self.open + 1, len(self._ages) - 1)
-        self.close_returns(step.terminated | step.truncated)
         self.added += self.n_envs
+        self.end_episodes(step.terminated | step.truncated)
+
+    def end_episodes(self, envs: np.ndarray | slice) -> None:
+        """The next step of these envs does not follow on from their last."""
+        self.close_returns(envs)
 
     def close_returns(self, envs: np.ndarray | slice) -> None:
         """The returns of these envs' rows take in no more steps."""
         self.open[envs] = 0
 
-    def sample(self, count: int) -> Batch:
-        return self.rows(self.sampler.draw(len(self), count))
+    def sample(self, count: int, progress: float = 1.0) -> Batch:
+        self._drawn = self.sampler.draw(len(self), count)
+        batch, weight = self.rows(self._drawn), self.sampler.weights(self._drawn, progress)
+        return batch if weight is None else batch._replace(weight=weight)
+
+    def prioritise(self, errors: Any) -> None:
+        """Tell the sampler the error of each row of the latest sample."""
+        self.sampler.update(self._drawn, errors)
 
     def rows(self, rows: np.ndarray) -> Batch:
-        last = self.last[rows]
+        return self.gather(rows, self.last[rows])
+
+    def gather(self, rows: np.ndarray, last: np.ndarray) -> Batch:
+        """These rows, with the successors of `last`."""
         return Batch(
             {key: storage.get(rows, successor=False) for key, storage in self.storages.items()},
             self.action.take(rows, axis=0),
@@ -140,8 +147,8 @@ def _depth(leaf: Leaf) -> int:
 
 
 def bytes_needed(task: Task, capacity: int, share_frames: bool = True) -> int:
-    """The memory of a full replay, with 3% more frames for the starts of episodes."""
-    row = 16.0 + 8 * task.actions.size + 2 * task.masked * sum(task.actions.counts)
+    """The memory of a full replay and its priorities, with 3% more frames for the starts of episodes."""
+    row = 25.0 + 8 * task.actions.size + 2 * task.masked * sum(task.actions.counts)
     for leaf in task.observations.leaves:
         if leaf.is_image and share_frames:
             row += 1.03 * leaf.nbytes / (_depth(leaf) if task.stacked else 1) + 8 * _depth(leaf) + 8

@@ -1,4 +1,4 @@
-"""Returns and baselines over trajectories that are laid end to end, and the scale of rewards."""
+"""Returns and baselines, over rollouts or trajectories laid end to end, and their scale."""
 
 import itertools
 import math
@@ -25,6 +25,22 @@ def rewards_to_go(
 def total_returns(rewards: np.ndarray, lengths: np.ndarray, gamma: float) -> np.ndarray:
     """G₀, the return of the whole trajectory, at each of its steps."""
     return np.repeat(rewards_to_go(rewards, lengths, gamma)[np.cumsum(lengths) - lengths], lengths)
+
+
+def lambda_returns(
+    rewards: np.ndarray, next_values: np.ndarray, ended: np.ndarray, gamma: float, lam: float
+) -> np.ndarray:
+    """Gₜ = rₜ + γ·((1 − λ)·V(sₜ₊₁) + λ·Gₜ₊₁) (Sutton and Barto, eq. 12.18), all [steps, envs].
+
+    Where a trace has `ended`, and at the last step, it is rₜ + γ·V(sₜ₊₁); V of a terminal state
+    must be 0. Gₜ − V(sₜ) is the generalised advantage estimate.
+    """
+    carry = gamma * lam * ~ended
+    carry[-1] = 0
+    returns = rewards + (gamma - carry) * next_values
+    for t in reversed(range(len(returns) - 1)):
+        returns[t] += carry[t] * returns[t + 1]
+    return returns
 
 
 def mean_of_others(returns: np.ndarray, lengths: np.ndarray, by_time: bool) -> np.ndarray:
@@ -57,3 +73,26 @@ class RewardScale(Stateful):
         if self.sum_of_squares == 0:
             return 1.0
         return math.sqrt(self.horizon * self.sum_of_squares / self.count)
+
+
+class ReturnRange(Stateful):
+    """The least and the greatest return that play has shown to be possible, and 0.
+
+    It follows each env's discounted sum of past rewards, which needs no look ahead and is about
+    as large as the sum of those to come. A time limit does not end that sum, as it ends no value.
+    """
+
+    saved = ("sums", "low", "high")
+
+    def __init__(self, n_envs: int, gamma: float) -> None:
+        self.gamma, self.sums = gamma, np.zeros(n_envs)
+        self.low = self.high = 0.0
+
+    def add(self, rewards: np.ndarray, terminated: np.ndarray) -> None:
+        sums = self.gamma * self.sums + rewards
+        seen = [self.low, self.high, *sums.tolist(), *rewards.tolist()]
+        self.low, self.high, self.sums = min(seen), max(seen), sums * ~terminated
+
+    def padded(self) -> tuple[float, float]:
+        margin = 0.1 * (self.high - self.low) or 1.0
+        return 1.2 * self.low - margin, 1.2 * self.high + margin

@@ -13,10 +13,15 @@ def frozen_copy(online: M) -> M:
     return copy.deepcopy(online).requires_grad_(False).eval()
 
 
-@torch.no_grad()
-def sync(target: nn.Module, online: nn.Module, tau: float) -> None:
+class Sync:
     """θ⁻ ← τ·θ + (1 − τ)·θ⁻; τ = 1 is a hard copy. Statistics, such as BatchNorm's, are copied."""
-    for lagging, current in zip(target.parameters(), online.parameters(), strict=True):
-        lagging.lerp_(current, tau)
-    for statistic, latest in zip(target.buffers(), online.buffers(), strict=True):
-        statistic.copy_(latest)
+
+    def __init__(self, target: nn.Module, online: nn.Module) -> None:
+        self.weights = list(target.parameters()), list(online.parameters())
+        self.statistics = list(target.buffers()), list(online.buffers())
+
+    @torch.no_grad()
+    def __call__(self, tau: float) -> None:
+        torch._foreach_lerp_(*self.weights, tau)  # type: ignore[arg-type]
+        if self.statistics[0]:
+            torch._foreach_copy_(*self.statistics)

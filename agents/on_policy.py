@@ -1,0 +1,103 @@
+"""What A2C, PPO and PQN share: play a rollout, learn from it, and throw it away."""
+
+import abc
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..envs.collector import Transition
+from ..envs.observations import Obs
+from ..errors import SettingError
+from ..runtime import machine
+from ..seeding import generator
+from ..settings import setting
+from .base import Agent, AgentConfig, Setup, check_first_update
+from .network import Head
+from .parts.returns import RewardScale, lambda_returns
+from .parts.rollout import Rollout
+from .parts.schedules import Thinning
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnPolicyConfig(AgentConfig):
+    """Rollout"""
+
+    rollout_steps: int | None = setting(
+        512, "env steps in a rollout, over all envs", low=1, replaces="n_steps"
+    )
+    n_steps: int | None = setting(None, "or the steps of each env", low=1, replaces="rollout_steps")
+    normalize_reward: bool = setting(True, "learn values in units of the rewards' typical size")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rollout_steps is None and self.n_steps is None:
+            raise SettingError("give rollout_steps or n_steps")
+
+    def steps_per_env(self, n_envs: int) -> int:
+        return self.n_steps or -(-(self.rollout_steps or 0) // n_envs)
+
+
+class OnPolicy(Agent):
+    saved = ("rollout", "rewards", "refits", "shuffling")
+    config: OnPolicyConfig
+
+    def __init__(self, config: OnPolicyConfig, setup: Setup, head: Head) -> None:
+        super().__init__(config, setup, head)
+        self.rollout = Rollout(config.steps_per_env(setup.n_envs), setup.n_envs)
+        row = sum(leaf.nbytes for leaf in setup.task.observations.leaves)
+        size = self.rollout.capacity
+        needed = size * (row + 64 + 4 * self.network.state_size)
+        machine.check_room(f"a rollout of {size:,} steps", needed, "rollout_steps or n_steps")
+        self.rewards = RewardScale(config.gamma)
+        self.refits = Thinning()
+        self.shuffling = generator(setup.seed, "minibatches")
+        self.chunk = 256 if setup.runtime.heavy else 4096  # rows in the network at once
+
+    @classmethod
+    def check_budget(cls, config: OnPolicyConfig, steps: int, n_envs: int) -> None:
+        name = "n_steps" if config.n_steps else "rollout_steps"
+        check_first_update(steps, (config.steps_per_env(n_envs) - 1) * n_envs + 1, name)
+
+    def observe(self, step: Transition) -> None:
+        self.rollout.add(self.remember(step))
+        if self.rollout.full:
+            self.rewards.add(self.rollout["reward"].ravel())
+            if self.refits.passed(self.steps):
+                self.refit_scales()
+            self.update()
+            self.rollout.clear()
+
+    @abc.abstractmethod
+    def update(self) -> None:
+        """Learn from the full rollout."""
+
+    def refit_scales(self) -> None:
+        some = self.shuffling.permutation(self.rollout.capacity)[: self.chunk]
+        self.network.fit_inputs(self.runtime.tensors(self.rollout.take(some)[0]))
+        if self.config.normalize_reward:
+            self.network.reward_scale.fill_(self.rewards.value)
+
+    def compute(self, function: Callable[[Any], Tensor], rows: Obs) -> np.ndarray:
+        """A function of the network on any number of rows, with no gradient."""
+        results = []
+        with torch.inference_mode(), self.runtime.autocast():
+            for start in range(0, len(next(iter(rows.values()))), self.chunk):
+                some = {key: column[start : start + self.chunk] for key, column in rows.items()}
+                results.append(function(self.runtime.tensors(some)).numpy(force=True))
+        return np.concatenate(results)
+
+    def returns(self, values: np.ndarray, value: Callable[[Any], Tensor], lam: float) -> np.ndarray:
+        """Each row's λ-return, in the network's units. `values` is `value` of each row."""
+        rollout = self.rollout
+        rewards = rollout["reward"] / self.network.reward_scale.item()
+        following = rollout.next_values(values, lambda obs: self.compute(value, obs))
+        returns = lambda_returns(rewards, following, rollout["ended"], self.config.gamma, lam)
+        return returns.ravel().astype(np.float32)
+
+    def forget_open_episodes(self) -> None:
+        super().forget_open_episodes()
+        self.rollout.cut()
