@@ -40,9 +40,7 @@ class A2CConfig(OnPolicyConfig, MemoryConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.shared_encoder is False and self.recurrent != "none":
-            raise SettingError(
-                "actor and critic have one memory, so recurrent needs shared_encoder"
-            )
+            raise SettingError("actor and critic share one memory: recurrent needs shared_encoder")
 
 
 class Steps(NamedTuple):

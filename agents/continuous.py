@@ -2,6 +2,7 @@
 
 import abc
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -37,7 +38,7 @@ class Continuous(OffPolicy):
     """`learner` trains the critics. A subclass makes `actor_learner`."""
 
     action_spaces = (spaces.Box,)
-    saved = ("actor_learner", "noise")
+    saved: ClassVar[tuple[str, ...]] = ("actor_learner", "noise")
     config: ContinuousConfig
     actor_learner: Learner
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from ..envs.collector import Transition
 from ..envs.goals import Goals
@@ -41,7 +41,7 @@ class OffPolicyConfig(AgentConfig):
 
 
 class OffPolicy(Agent):
-    saved = ("target", "replay", "rewards", "bursts", "refits")
+    saved: ClassVar[tuple[str, ...]] = ("target", "replay", "rewards", "bursts", "refits")
     config: OffPolicyConfig
 
     def __init__(self, config: OffPolicyConfig, setup: Setup, head: Head) -> None:

@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -42,7 +42,7 @@ class OnPolicyConfig(AgentConfig):
 
 
 class OnPolicy(Agent):
-    saved = ("rollout", "rewards", "refits", "shuffling")
+    saved: ClassVar[tuple[str, ...]] = ("rollout", "rewards", "refits", "shuffling")
     config: OnPolicyConfig
 
     def __init__(self, config: OnPolicyConfig, setup: Setup, head: Head) -> None:
@@ -66,9 +66,11 @@ class OnPolicy(Agent):
         self.rollout.add(self.remember(step))
         if self.rollout.full:
             self.rewards.add(self.rollout["reward"].ravel())
-            if self.refits.passed(self.steps):
+            if self.updates == 0:  # the policy starts with no preference, so this is harmless
                 self.refit_scales()
             self.update()
+            if self.refits.passed(self.steps):  # after, so that the policy is the one that played
+                self.refit_scales()
             self.rollout.clear()
 
     @abc.abstractmethod

@@ -1,13 +1,14 @@
 """Measures Canter beside Stable-Baselines3 and prints the tables of docs/performance.md.
 
     python benchmarks/run.py                      # everything
-    python benchmarks/run.py --only CartPole      # rows whose name holds this text
+    python benchmarks/run.py --only CartPole      # rows whose name matches this pattern
 
 Run it on a quiet machine. Canter runs as a user runs it: the whole command, default settings.
 """
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -19,8 +20,18 @@ from typing import Any
 import sb3_peer
 from tasks import FIRST_SEED, PONG, TASKS, Task
 
-# Env, warm-up and timed steps for the same-work rows. Both sides' warm-up is shortened on Pong.
-SAME_WORK = [("CartPole-v1", 1_024, 4_096), ("LunarLander-v3", 1_024, 4_096), (PONG, 2_000, 6_000)]
+# Agent, env, untimed and timed steps for the same-work rows. Replay's warm-up is the untimed part.
+SAME_WORK = [
+    ("dqn", "CartPole-v1", 1_024, 4_096),
+    ("dqn", "LunarLander-v3", 1_024, 4_096),
+    ("dqn", PONG, 2_000, 6_000),
+    ("a2c", "CartPole-v1", 2_000, 40_000),
+    ("ppo", "CartPole-v1", 1_024, 16_384),
+    ("ppo", "LunarLander-v3", 16_384, 32_768),
+    ("ppo", PONG, 1_024, 4_096),
+    ("sac", "Pendulum-v1", 200, 600),
+    ("td3", "Pendulum-v1", 200, 600),
+]
 RESULTS = Path(__file__).parents[1] / "build" / "benchmarks.jsonl"
 
 
@@ -39,14 +50,13 @@ def measure(task: Task, seed: int) -> dict[str, Any]:
     flags = ["--eval-interval", task.eval_interval] if task.eval_interval else []
     with tempfile.TemporaryDirectory() as out:
         start = time.perf_counter()
-        rows = train(out, task.agent, task.env, "--seed", seed, *flags)
+        rows = train(out, task.agent, task.env, "--seed", seed, *task.flags, *flags)
         whole = time.perf_counter() - start
-        episodes = 10 if task.env == PONG else 100
-        score = json.loads(canter("eval", out, "--episodes", episodes, "--json"))["mean"]
+        score = json.loads(canter("eval", out, "--episodes", task.episodes, "--json"))["mean"]
     reached = [row for row in rows if row["kind"] == "eval" and row["return"] >= task.target]
     first = reached[0] if reached else {"seconds": float("inf"), "step": float("inf")}
     result = {"seconds": first["seconds"], "steps": first["step"], "whole": whole, "score": score}
-    note = {"agent": task.agent, "env": task.env, "seed": seed, **result}
+    note = {"run": task.name, "seed": seed, **result}
     print(note, file=sys.stderr, flush=True)
     with RESULTS.open("a") as file:
         print(json.dumps(note), file=file)
@@ -56,7 +66,7 @@ def measure(task: Task, seed: int) -> dict[str, Any]:
 def peer(task: Task, seeds: range) -> tuple[float, str]:
     """SB3's median seconds to the target, and how to show them."""
     if task.env == PONG:
-        rate = sb3_peer.throughput(*SAME_WORK[-1])["steps_per_second"]
+        rate = sb3_peer.throughput(*SAME_WORK[2])["steps_per_second"]
         seconds = sb3_peer.PONG_LEARNING_STEPS / rate
         return seconds, f"{seconds:,.0f} s, 1,010k (projected)"
     runs = [sb3_peer.time_to_score(task.env, s, task.target, task.eval_interval) for s in seeds]
@@ -76,32 +86,27 @@ def score_row(task: Task) -> list[str]:
         theirs, shown = peer(task, seeds[: task.peer_seeds])
         versus = [shown, f"**{theirs / seconds:.0f}x**"]
     return [
-        f"`{task.agent}` {task.env}",
+        task.name,
         f"{task.target:g}",
-        f"{passed} of {len(runs)} ({min(scores):.1f} to {max(scores):.1f})",
-        f"{seconds:.2f} s, {steps / 1e3:.0f}k",
+        f"{passed} of {len(runs)} ({min(scores):.4g} to {max(scores):.4g})",
+        f"{seconds:.3g} s, {steps / 1e3:.0f}k" if seconds < float("inf") else "never",
         *versus,
         f"{max(run['whole'] for run in runs):.1f} s",
     ]
 
 
-def same_work_row(env: str, warm_up: int, steps: int) -> list[str]:
-    flags = ["--preset", "zoo", "--learning-starts", warm_up, "--steps", warm_up + steps]
-    flags += ["--schedule-steps", sb3_peer.ZOO[env][0], "--log-interval", warm_up]
-    flags += ["--eval-interval", 0, "--eval-episodes", 1]
+def same_work_row(agent: str, env: str, warm_up: int, steps: int) -> list[str]:
+    budget, _, settings = sb3_peer.ZOO[agent, env]
+    flags = ["--preset", "zoo", "--steps", warm_up + steps, "--schedule-steps", budget]
+    flags += ["--log-interval", warm_up, "--eval-interval", 0, "--eval-episodes", 1]
+    flags += ["--learning-starts", warm_up] * ("learning_starts" in settings)
     with tempfile.TemporaryDirectory() as out:
-        rows = [row for row in train(out, "dqn", env, *flags) if row["kind"] == "train"]
+        rows = [row for row in train(out, agent, env, *flags) if row["kind"] == "train"]
     # Per update, so that a burst which falls just outside the timed steps is not counted as done.
-    settings = sb3_peer.ZOO[env][1]
-    per_step = (
-        1 if settings["gradient_steps"] < 0 else settings["gradient_steps"] / settings["train_freq"]
-    )
     updates, seconds = (rows[-1][key] - rows[0][key] for key in ("updates", "seconds"))
-    ours, theirs = (
-        updates / per_step / seconds,
-        sb3_peer.throughput(env, warm_up, steps)["steps_per_second"],
-    )
-    return [f"`dqn` {env}", f"{ours:,.0f}", f"{theirs:,.0f}", f"**{ours / theirs:.1f}x**"]
+    ours = updates / sb3_peer.updates_per_step(agent, env) / seconds
+    theirs = sb3_peer.throughput(agent, env, warm_up, steps)["steps_per_second"]
+    return [f"`{agent}` {env}", f"{ours:,.0f}", f"{theirs:,.0f}", f"**{ours / theirs:.1f}x**"]
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
@@ -115,13 +120,14 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--only", default="", help="such as 'dqn Pong', 'reinforce' or 'zoo'")
-    only = parser.parse_args().only
+    only = re.compile(parser.parse_args().only).search
     RESULTS.parent.mkdir(exist_ok=True)
     print(sb3_peer.machine(), end="\n\n")
     header = ["run", "target", "seeds that score it", "Canter", "SB3", "sooner", "whole command"]
-    print_table(header, [score_row(task) for task in TASKS if only in f"{task.agent} {task.env}"])
+    names = {task: " ".join((task.agent, task.env, *task.flags)) for task in TASKS}
+    print_table(header, [score_row(task) for task in TASKS if only(names[task])])
     header = ["run", "Canter, steps/s", "SB3, steps/s", "ratio"]
-    print_table(header, [same_work_row(*work) for work in SAME_WORK if only in f"zoo {work[0]}"])
+    print_table(header, [same_work_row(*w) for w in SAME_WORK if only(f"zoo {w[0]} {w[1]}")])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's DQN, with rl-baselines3-zoo's settings. Results are stored per machine."""
+"""Stable-Baselines3 with rl-baselines3-zoo's settings. Results are stored per machine."""
 
 import functools
 import hashlib
@@ -13,16 +13,19 @@ from typing import Any
 
 import ale_py
 import gymnasium as gym
+import numpy as np
+import stable_baselines3 as sb3
 import torch
-from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecFrameStack
 
 gym.register_envs(ale_py)
 
-# The values of hyperparams/dqn.yml in rl-baselines3-zoo 2.9.2: (budget, DQN's arguments).
+# The values in hyperparams/ of rl-baselines3-zoo 2.9.2.
 _COLUMNS = (
     "learning_rate batch_size buffer_size learning_starts gamma target_update_interval "
     "train_freq gradient_steps exploration_fraction exploration_final_eps"
@@ -34,7 +37,25 @@ _ROWS = {
     "MountainCar-v0": (120_000, (4e-3, 128, 10_000, 1_000, 0.98, 600, 16, 8, 0.2, 0.07)),
     "PongNoFrameskip-v4": (10**7, (1e-4, 32, 100_000, 100_000, 0.99, 1_000, 4, 1, 0.1, 0.01)),
 }
-ZOO = {env: (steps, dict(zip(_COLUMNS, row, strict=True))) for env, (steps, row) in _ROWS.items()}
+ZOO: dict[tuple[str, str], tuple[int, int, dict[str, Any]]] = {  # budget, envs, arguments
+    ("dqn", env): (steps, 1, dict(zip(_COLUMNS, row, strict=True)))
+    for env, (steps, row) in _ROWS.items()
+}
+_PPO = "n_steps batch_size n_epochs gamma gae_lambda learning_rate clip_range ent_coef".split()
+for _env, _steps, _envs, _row in [
+    ("CartPole-v1", 100_000, 8, (32, 256, 20, 0.98, 0.8, 1e-3, 0.2, 0.0)),
+    ("LunarLander-v3", 10**6, 16, (1024, 64, 4, 0.999, 0.98, 3e-4, 0.2, 0.01)),
+    ("PongNoFrameskip-v4", 10**7, 8, (128, 256, 4, 0.99, 0.95, 2.5e-4, 0.1, 0.01)),
+]:
+    ZOO["ppo", _env] = (_steps, _envs, dict(zip(_PPO, _row, strict=True)))
+ZOO["a2c", "CartPole-v1"] = (500_000, 8, {"n_steps": 5})
+_REPLAY = {"learning_rate": 1e-3, "train_freq": 1, "gradient_steps": 1, "batch_size": 256}
+ZOO["sac", "Pendulum-v1"] = (20_000, 1, _REPLAY | {"learning_starts": 100})
+ZOO["td3", "Pendulum-v1"] = (
+    20_000,
+    1,
+    _REPLAY | {"learning_starts": 10_000, "gamma": 0.98, "buffer_size": 200_000},
+)
 
 # SB3's published Pong run first scored +18 at 1.01M steps, of which 100,000 are warm-up.
 PONG_LEARNING_STEPS = 910_000
@@ -70,12 +91,29 @@ def stored(measure: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, An
     return recall
 
 
-def build(env: str, seed: int, **overrides: Any) -> DQN:
-    settings = {**ZOO[env][1], **overrides, "seed": seed, "device": "cpu"}
+def updates_per_step(agent: str, env: str) -> float:
+    _, n_envs, settings = ZOO[agent, env]
+    if agent == "ppo":
+        return settings["n_epochs"] / settings["batch_size"]
+    if agent == "a2c":
+        return 1 / (n_envs * settings["n_steps"])
+    burst = settings["gradient_steps"]
+    return 1 if burst < 0 else burst / settings["train_freq"]
+
+
+def build(agent: str, env: str, seed: int, **overrides: Any) -> Any:
+    _, n_envs, settings = ZOO[agent, env]
+    algorithm = getattr(sb3, agent.upper())
+    settings = {**settings, **overrides, "seed": seed, "device": "cpu"}
+    for name in ("learning_rate", "clip_range") if agent == "ppo" and "Lunar" not in env else ():
+        settings[name] = LinearSchedule(settings[name], 0, 1)
+    if agent == "td3":
+        settings["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, 0.1))
     if "NoFrameskip" in env:
-        return DQN("CnnPolicy", VecFrameStack(make_atari_env(env, seed=seed), 4), **settings)
-    mlp = {"net_arch": [256, 256]}
-    return DQN("MlpPolicy", make_vec_env(env, seed=seed), policy_kwargs=mlp, **settings)
+        envs = VecFrameStack(make_atari_env(env, n_envs, seed=seed), 4)
+        return algorithm("CnnPolicy", envs, **settings)
+    mlp = {"net_arch": [256, 256]} if agent == "dqn" else {}
+    return algorithm("MlpPolicy", make_vec_env(env, n_envs, seed), policy_kwargs=mlp, **settings)
 
 
 class Stopwatch(BaseCallback):
@@ -87,20 +125,22 @@ class Stopwatch(BaseCallback):
         self.times: list[float] = []
 
     def _on_step(self) -> bool:
-        done = self.num_timesteps - 1  # a step's updates come after its callback
+        done = self.num_timesteps - self.model.n_envs  # a step's updates come after its callback
         if done in (self.start, self.stop):
             self.times.append(time.perf_counter())
         return done < self.stop
 
 
 @stored
-def throughput(env: str, warm_up: int, steps: int) -> dict[str, Any]:
+def throughput(agent: str, env: str, warm_up: int, steps: int) -> dict[str, Any]:
     """Steps per second once learning has started, at the thread count that suits SB3 best."""
     rates = {}
     for threads in sorted({1, min(os.cpu_count() or 1, 8)}):
         torch.set_num_threads(threads)
         watch = Stopwatch(warm_up, warm_up + steps)
-        build(env, 0, learning_starts=warm_up).learn(ZOO[env][0], callback=watch)
+        budget, _, settings = ZOO[agent, env]
+        shorter = {"learning_starts": warm_up} if "learning_starts" in settings else {}
+        build(agent, env, 0, **shorter).learn(budget, callback=watch)
         rates[threads] = steps / (watch.times[1] - watch.times[0])
     best = max(rates, key=lambda threads: rates[threads])
     return {"threads": best, "steps_per_second": rates[best], "by_threads": rates}
@@ -128,12 +168,12 @@ class StopAtScore(BaseCallback):
 @stored
 def time_to_score(env: str, seed: int, target: float, interval: int) -> dict[str, Any]:
     """Training seconds until the target; a run that never gets there counts its whole budget."""
-    threads = throughput(env, 1_024, 4_096)["threads"]
+    threads = throughput("dqn", env, 1_024, 4_096)["threads"]
     torch.set_num_threads(threads)
     torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()  # its imports are not training
     stop = StopAtScore(env, seed, target, interval)
     start = time.perf_counter()
-    model = build(env, seed).learn(ZOO[env][0], callback=stop)
+    model = build("dqn", env, seed).learn(ZOO["dqn", env][0], callback=stop)
     seconds = time.perf_counter() - start - stop.evaluating
     return {
         "seconds": seconds,

@@ -13,9 +13,16 @@ class Task:
     seeds: int
     eval_interval: int | None = None
     peer_seeds: int | None = None  # fewer for SB3, where it takes minutes a seed
+    flags: tuple[str, ...] = ()
+    episodes: int = 100  # that score the saved policy
+
+    @property
+    def name(self) -> str:
+        return f"`{' '.join((self.agent, *self.flags))}` {self.env}"
 
 
 PONG = "PongNoFrameskip-v4"
+TAXI_BEST = 7.9
 
 # Evaluations come every 1/50 of rl-zoo's budget (LunarLander 1/10; Pong every 25,000 steps).
 TASKS = [
@@ -26,7 +33,31 @@ TASKS = [
     Task("reinforce", "CartPole-v1", 475, seeds=10),
     Task("reinforce", "Acrobot-v1", -100, seeds=5),
     Task("reinforce", "InvertedPendulum-v5", 950, seeds=5),
-    Task("dqn", PONG, 18, seeds=3, eval_interval=25_000),
+    Task("dqn", PONG, 18, seeds=3, eval_interval=25_000, episodes=10),
+    *(
+        Task(agent, env, target, seeds=5)
+        for agent in ("rainbow", "pqn", "a2c", "ppo")
+        for env, target in (("CartPole-v1", 475), ("Acrobot-v1", -100))
+    ),
+    Task("ppo", "LunarLander-v3", 200, seeds=5),
+    Task("ppo", "InvertedPendulum-v5", 950, seeds=5),
+    *(Task(agent, "Pendulum-v1", -200, seeds=5) for agent in ("ppo", "sac", "td3")),
+    Task("sac", "MountainCarContinuous-v0", 90, seeds=5),
+    # Guessing the cue scores 0.25. Never reaching the bits scores -15, and perfect play -6.5.
+    *(
+        Task(agent, "canter/CueRecall-v0", 0.95, seeds=5, flags=flags)
+        for agent in ("ppo", "dqn")
+        for flags in (("--recurrent=lstm",), ("--recurrent=gru",), ())
+    ),
+    Task("dqn", "canter/BitFlip-v0", -7.5, seeds=5, flags=("--hindsight",)),
+    Task("dqn", "canter/BitFlip-v0", -7.5, seeds=5),
+    # Every score is on the same 100 episodes, on which value iteration's policy gets TAXI_BEST.
+    Task("value-iteration", "Taxi-v4", TAXI_BEST, seeds=1),
+    *(Task(agent, "Taxi-v4", TAXI_BEST - 0.5, seeds=5) for agent in ("q-learning", "sarsa")),
+    Task("q-learning", "CliffWalking-v1", -13, seeds=5),
+    Task("sarsa", "CliffWalking-v1", -17, seeds=5),
+    Task("ppo", PONG, 18, seeds=1, episodes=10),
+    Task("sac", "HalfCheetah-v5", 4800, seeds=1),
 ]
 
 # Presets are tuned on seeds below 1,000.

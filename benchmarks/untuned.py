@@ -16,6 +16,7 @@ from gymnasium import spaces
 
 import canter
 from canter.agents.registry import AGENTS, agents_for
+from canter.envs.recipe import describe
 
 
 class Simple(gym.Env):
@@ -289,7 +290,7 @@ def mean_return(env: Simple, choose: Callable[[Any, Any], Any]) -> float:
 
 def share_of_expert(agent: str, make: type[Simple], seed: int) -> str:
     env = make()
-    if agent not in agents_for(env.action_space):
+    if agent not in agents_for(describe(make())):
         return "-"
     with tempfile.TemporaryDirectory() as out:
         run = canter.train(agent, make, seed=seed, out=out, progress=False)

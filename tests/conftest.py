@@ -1,5 +1,6 @@
 import pytest
 import torch
+from helpers import LEARNERS, NEURAL
 from hypothesis import HealthCheck, Phase, settings
 
 from canter.agents.registry import AGENTS
@@ -27,4 +28,15 @@ def _scratch(tmp_path, monkeypatch):
 @pytest.fixture(params=list(AGENTS))
 def agent(request):
     """A test that takes this runs for every agent, so a new agent inherits the suite."""
+    return request.param
+
+
+@pytest.fixture(params=LEARNERS)
+def learner(request):
+    """Every agent that learns from steps, and so needs no transition table."""
+    return request.param
+
+
+@pytest.fixture(params=NEURAL)
+def neural(request):
     return request.param

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from helpers import CHILD_ENV, rows, same, train, weights
+from helpers import CHILD_ENV, home, rows, same, train, weights
 
 from canter.agents.registry import AGENTS
 
@@ -26,13 +26,13 @@ canter.resume, print(flush=True)
 if (out / "config.yaml").exists():
     canter.resume(out, progress=False)
 else:
-    helpers.train(agent, "CartPole-v1", out=out, **{SETTINGS})
+    helpers.train(agent, helpers.home(agent), out=out, **{SETTINGS})
 """
 
 
 def crash_test(agent, kills, folder, seed=0):
     """A run is killed and resumed until it finishes. New ones start until `kills` have landed."""
-    unbroken = train(agent, "CartPole-v1", out=folder / "unbroken", **SETTINGS)
+    unbroken = train(agent, home(agent), out=folder / "unbroken", **SETTINGS)
     rng, counts = random.Random(seed), {"kills": 0, "inside a save": 0, "runs": 0}
     window = unbroken.seconds + 0.4  # a new process is slower to start than this warm one
     for number in itertools.count():

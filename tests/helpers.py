@@ -8,19 +8,47 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from gymnasium import spaces
+from toy_envs import Sliding
 
 import canter
-from canter.agents.base import Setup
-from canter.agents.registry import find_agent
+from canter.agents.base import Agent, Setup
+from canter.agents.registry import AGENTS, find_agent
+from canter.agents.tabular.planning import Planner
 from canter.envs.collector import Collector
 from canter.envs.recipe import Recipe, env_config
 from canter.runtime.config import RuntimeConfig
 from canter.runtime.runtime import Runtime
+from canter.settings import kinds
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 CANTER = [sys.executable, "-m", "canter"]
 CHILD_ENV = {**os.environ, "PYTHONPATH": str(TESTS)}
+
+NEURAL = [name for name in AGENTS if issubclass(find_agent(name), Agent)]
+LEARNERS = [name for name in AGENTS if not issubclass(find_agent(name), Planner)]
+
+
+def takes(agent, space):
+    return space in find_agent(agent).action_spaces
+
+
+def own(agent, **settings):
+    """Those of the settings that the agent has."""
+    return {name: x for name, x in settings.items() if name in kinds(find_agent(agent).Config)}
+
+
+def suited(agent, make):
+    """A factory of envs with Discrete actions, behind a Box for an agent that needs one."""
+    return make if takes(agent, spaces.Discrete) else lambda: Sliding(make())
+
+
+def home(agent):
+    """The id of a quick env that the agent takes."""
+    if agent not in LEARNERS:
+        return "FrozenLake-v1"
+    return "CartPole-v1" if takes(agent, spaces.Discrete) else "toy_envs:SlidingPole-v0"
 
 
 def train(agent, env, steps=1500, **settings):

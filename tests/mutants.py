@@ -31,9 +31,9 @@ MUTANTS = [
     ),
     (
         "ε that never moves",
-        "agents/dqn.py",
-        "self.steps, config.exploration_initial_eps",
-        "0, config.exploration_initial_eps",
+        "agents/parts/exploration.py",
+        "self.schedule.epsilon(step))",
+        "self.schedule.epsilon(0))",
     ),
     (
         "the reset frame stored as next_obs",
@@ -44,7 +44,7 @@ MUTANTS = [
     (
         "a target network that never syncs",
         "agents/dqn.py",
-        "sync(self.target, self.network, 1 - (1 - config.tau) ** due)",
+        "self.sync(1 - (1 - self.config.tau) ** due)",
         "pass",
     ),
 ]

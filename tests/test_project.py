@@ -63,13 +63,12 @@ def test_installed_outside_the_checkout_it_trains(how, tmp_path):
     assert "Score" in run("env/bin/canter", "train", "dqn", "CartPole-v1", "--steps", 2000)
 
 
-@pytest.mark.parametrize("env", sb3_peer.ZOO)
-def test_the_zoo_preset_is_the_work_that_the_benchmark_gives_sb3(env):
-    steps, settings = sb3_peer.ZOO[env]
-    plan = resolve({"agent": "dqn", "env": env, "preset": "zoo"}, {})
-    assert (
-        plan.run.steps == steps and {key: getattr(plan.config, key) for key in settings} == settings
-    )
+@pytest.mark.parametrize(("agent", "env"), sb3_peer.ZOO)
+def test_the_zoo_preset_is_the_work_that_the_benchmark_gives_sb3(agent, env):
+    steps, n_envs, settings = sb3_peer.ZOO[agent, env]
+    plan = resolve({"agent": agent, "env": env, "preset": "zoo"}, {})
+    assert (plan.run.steps, plan.n_envs) == (steps, n_envs)
+    assert {key: getattr(plan.config, key) for key in settings} == settings
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)

@@ -4,6 +4,7 @@ import itertools
 import os
 
 import gymnasium as gym
+import gymnasium.envs.classic_control
 import numpy as np
 from gymnasium import spaces
 
@@ -172,6 +173,36 @@ class Chatty(gym.Wrapper):
         return self.env.step(action)
 
 
+class Sliding(gym.ActionWrapper):
+    """Discrete actions as equal parts of a line."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.action_space = spaces.Box(0, 1, (1,))
+
+    def action(self, action):
+        choices = self.env.action_space
+        return int(choices.start + min(action[0] * choices.n, choices.n - 1))
+
+
+class SlidingPole(gym.envs.classic_control.CartPoleEnv):
+    """CartPole, pushed by a real number."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.action_space = spaces.Box(-1, 1, (1,))
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.force_mag, box = 10 * float(action[0]), self.action_space
+        self.action_space = spaces.Discrete(2)
+        try:
+            return super().step(1)
+        finally:
+            self.action_space = box
+
+
+gym.register("SlidingPole-v0", SlidingPole, max_episode_steps=500)
 gym.register("Endless-v0", Endless)
 gym.register("GlobalNoise-v0", GlobalNoise)
 gym.register("Exploding-v0", lambda: Faulty(explode, at=150))

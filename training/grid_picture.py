@@ -2,7 +2,7 @@
 
 import contextlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -65,9 +65,15 @@ def draw_values(policy: Policy, path: str | Path) -> None:
     row, column = np.nonzero(~np.isnan(values))
     labelled = max(rows, columns) <= MOST_LABELS
     down, right = arrows[row, column].T
-    shape = {"angles": "xy", "scale_units": "xy", "units": "xy", "width": 0.04, "pivot": "middle"}
+    shape: dict[str, Any] = {
+        "angles": "xy",
+        "scale_units": "xy",
+        "units": "xy",
+        "width": 0.04,
+        "pivot": "middle",
+    }
     axes.quiver(column, row - 0.12 * labelled, right, down, scale=2.4, **shape)
     for (y, x), value in np.ndenumerate(values) if labelled else ():
         text, drop = (signs[y, x], 0) if np.isnan(value) else (f"{value:.3g}", 0.3)
-        axes.text(x, y + drop, text, ha="center", va="center", size=9, parse_math=False)
+        axes.text(x, y + drop, str(text), ha="center", va="center", size=9, parse_math=False)
     save_figure(figure, path)

@@ -33,7 +33,7 @@ class Replay(Stateful):
     episode ends. So the newest rows hold shorter returns, and every row is always valid.
     """
 
-    saved = ("storages", "sampler", "added", "open")
+    saved: ClassVar[tuple[str, ...]] = ("storages", "sampler", "added", "open")
     _COLUMNS: ClassVar[tuple[str, ...]] = ("action", "reward", "discount", "last")
 
     def __init__(
@@ -147,7 +147,7 @@ def _depth(leaf: Leaf) -> int:
 
 
 def bytes_needed(task: Task, capacity: int, share_frames: bool = True) -> int:
-    """The memory of a full replay and its priorities, with 3% more frames for the starts of episodes."""
+    """A full replay with priorities, and 3% more frames for the starts of episodes."""
     row = 25.0 + 8 * task.actions.size + 2 * task.masked * sum(task.actions.counts)
     for leaf in task.observations.leaves:
         if leaf.is_image and share_frames:

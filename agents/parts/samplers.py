@@ -1,7 +1,7 @@
 """Which rows of replay an update gets: any with equal chance, or the surprising ones more often."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ...state import Stateful
 class Uniform(Stateful):
     """Draws rows with equal probability, with replacement."""
 
-    saved = ("rng",)
+    saved: ClassVar[tuple[str, ...]] = ("rng",)
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -53,7 +53,7 @@ class Step(NamedTuple):
 
 class TabularAgent(BaseAgent):
     action_spaces = (spaces.Discrete,)
-    saved = ("visits", "rng", "learned")
+    saved: ClassVar[tuple[str, ...]] = ("visits", "rng", "learned")
     config: TabularConfig
 
     def __init__(self, config: TabularConfig, setup: Setup) -> None:

@@ -155,7 +155,7 @@ def test_the_target_equals_the_online_network_after_a_sync_batchnorm_included():
     drive(agent, collector, 104)
     assert agent.network.encoder.module[1].running_mean.any()
     assert not same(agent.target.state_dict(), agent.network.state_dict())
-    agent.learner.step = lambda *_: None
+    agent.learner.step = lambda *_: {"error": None}
     agent.rehearse()
     assert same(agent.target.state_dict(), agent.network.state_dict())
     assert torch.equal(

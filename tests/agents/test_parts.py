@@ -1,16 +1,20 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from helpers import advance, collector_for
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 from toy_envs import Counting
 
+from canter.agents.base import Setup
 from canter.agents.parts import losses, returns, target
-from canter.agents.parts.exploration import EpsilonGreedy
+from canter.agents.parts.exploration import ExplorationConfig, Explorer
 from canter.agents.parts.schedules import Every, linear
 from canter.agents.parts.trajectories import Trajectories
+from canter.envs.actions import Actions
+from canter.envs.task import Task
 
 REWARDS, LENGTHS = np.array([1.0, 2, 4, 3, 10]), np.array([3, 2])
 
@@ -75,13 +79,27 @@ def test_every_gives_the_same_moments_at_any_stride(period, after, stride):
     assert moments == [step for step in range(after + 1, 201) if step % period == 0]
 
 
-def draws(explorer, epsilon, steps, mask=None):
-    greedy = np.zeros(len(explorer.held), np.int64)
-    return np.array([explorer.choose(lambda: greedy, epsilon, mask) for _ in range(steps)])
+def explorer_of(n_envs, n_actions, hold, epsilon, **settings):
+    config = ExplorationConfig(exploration_final_eps=epsilon, exploration_hold=hold, **settings)
+    task = Task(None, Actions(spaces.Discrete(n_actions)))
+    return Explorer(config, Setup(task, None, n_envs=n_envs))
+
+
+def draws(explorer, steps, mask=None, q=(1.0, 0.0)):
+    values = np.tile(q, (len(explorer.held), 1))
+    return np.array([explorer.choose(lambda: values, 10**9, mask) for _ in range(steps)])
+
+
+def test_boltzmann_frequencies_follow_the_softmax():
+    explorer = explorer_of(64, 4, 1, 0, exploration="boltzmann", final_temperature=2)
+    actions = draws(explorer, 2000, q=[1e3 + 2 * np.log(3), -np.inf, 1e3, 1e3 + 2 * np.log(6)])
+    assert np.bincount(actions.ravel()) / actions.size == pytest.approx(
+        [0.3, 0, 0.1, 0.6], abs=0.005
+    )
 
 
 def test_64_envs_explore_independently_at_the_stated_rate():
-    actions = draws(EpsilonGreedy(64, 4, 1, np.random.default_rng(0)), 0.5, 2000)
+    actions = draws(explorer_of(64, 4, 1, 0.5), 2000)
     assert np.bincount(actions.ravel()) / actions.size == pytest.approx(
         [0.625, 0.125, 0.125, 0.125], abs=0.005
     )
@@ -90,16 +108,16 @@ def test_64_envs_explore_independently_at_the_stated_rate():
 
 @pytest.mark.parametrize("hold", [1, 5])
 def test_random_actions_are_uniform_over_the_legal_ones(hold):
-    explorer = EpsilonGreedy(50, 4, hold, np.random.default_rng(0))
-    draws(explorer, 1.0, 3)  # so that illegal actions are being held as the mask arrives
-    actions = draws(explorer, 1.0, 2000, np.tile([False, True, False, True], (50, 1)))
+    explorer = explorer_of(50, 4, hold, 1)
+    draws(explorer, 3)  # so that illegal actions are being held as the mask arrives
+    actions = draws(explorer, 2000, np.tile([False, True, False, True], (50, 1)))
     assert set(actions.ravel()) == {1, 3}
     assert (actions == 1).mean() == pytest.approx(0.5, abs=0.01)
 
 
 def test_holding_lengthens_exploration_as_its_formula_says():
     """A hold lasts 5 steps on average, so ε = 0.1 spends 0.5 / (0.5 + 0.9) of the time in one."""
-    actions = draws(EpsilonGreedy(64, 10**6, 9, np.random.default_rng(0)), 0.1, 2000)
+    actions = draws(explorer_of(64, 10**6, 9, 0.1), 2000)
     assert (actions > 0).mean() == pytest.approx(0.5 / 1.4, abs=0.01)
 
 
@@ -108,7 +126,7 @@ def test_polyak_and_hard_syncs():
     nn.init.constant_(online.weight, 2)
     lagging = target.frozen_copy(online)
     nn.init.constant_(online.weight, 10)
-    seen = [(target.sync(lagging, online, tau), lagging.weight.item())[1] for tau in (0.25, 0.5, 1)]
+    seen = [(target.Sync(lagging, online)(tau), lagging.weight.item())[1] for tau in (0.25, 0.5, 1)]
     assert seen == [4, 7, 10]
 
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toy_envs import Counting, NumberedFrames
 
-from canter.agents.parts.replay import Replay, Uniform, bytes_needed
+from canter.agents.parts.replay import Replay, bytes_needed
+from canter.agents.parts.samplers import Uniform
 from canter.agents.parts.storage import FrameStorage
 from canter.envs.recipe import Recipe, env_config
 

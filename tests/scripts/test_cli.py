@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import CANTER, CHILD_ENV, cli
+from helpers import CANTER, CHILD_ENV, cli, home
 
 from canter.agents.registry import find_agent
 from canter.scripts.flags import to_settings
@@ -28,11 +28,18 @@ SHORT = [
 ]
 
 
-def test_train_then_the_command_that_it_suggests_then_eval(agent, monkeypatch):
+def test_every_agent_trains_and_is_scored_from_the_command_line(agent, capsys):
+    assert main(["train", agent, home(agent), "--out", "run", *SHORT]) == 0
+    capsys.readouterr()
+    assert main(["eval", "run", "--episodes", "3", "--json"]) == 0
+    assert len(json.loads(capsys.readouterr().out)["returns"]) == 3
+
+
+def test_train_then_the_command_that_it_suggests_then_eval(monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"):
         monkeypatch.delitem(CHILD_ENV, name, raising=False)
     trained = cli(
-        "train", agent, "CartPole-v1", "--out", "my run", "--wrappers", "toy_envs:Chatty", *SHORT
+        "train", "dqn", "CartPole-v1", "--out", "my run", "--wrappers", "toy_envs:Chatty", *SHORT
     )
     assert trained.returncode == 0 and "steps/s" in trained.stderr and "\r" not in trained.stderr
     assert "Score " in trained.stdout and "Folder  my run" in trained.stdout

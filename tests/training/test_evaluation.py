@@ -6,7 +6,7 @@ import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 import pytest
-from helpers import rows, train
+from helpers import home, rows, suited, train
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from toy_envs import Bonus, Endless
@@ -29,15 +29,15 @@ class ShortOrLong(Endless):
         return 0, self.np_random.uniform(0.99, 1.01), self.left == 0, False, {}
 
 
-def test_parallel_evaluation_does_not_favour_short_episodes(agent):
-    policy = train(agent, ShortOrLong).policy
+def test_parallel_evaluation_does_not_favour_short_episodes(learner):
+    policy = train(learner, suited(learner, ShortOrLong)).policy
     parallel, serial = (canter.evaluate(policy, episodes=400, n_envs=n) for n in (256, 1))
     assert parallel == serial and parallel.mean == pytest.approx(10, abs=1)
     assert canter.evaluate(policy, episodes=400, seed=1).returns != serial.returns
 
 
-def test_the_score_comes_from_fresh_episodes(agent):
-    run = train(agent, ShortOrLong, eval_interval=300)
+def test_the_score_comes_from_fresh_episodes(learner):
+    run = train(learner, suited(learner, ShortOrLong), eval_interval=300)
     assert run.score not in [row["return"] for row in rows(run.path) if row["kind"] == "eval"]
 
 
@@ -48,13 +48,13 @@ def test_an_endless_episode_is_cut_and_marked(capsys):
     assert (result.returns, result.cut) == ([EPISODE_CAP], [True])
 
 
-def test_evaluation_uses_the_runs_arguments_and_wrappers(agent):
+def test_evaluation_uses_the_runs_arguments_and_wrappers(learner):
     settings = {"env_kwargs": {"sutton_barto_reward": True}, "max_episode_steps": 3}
     run = train(
-        agent, "CartPole-v1", wrappers=[{"toy_envs:Bonus": {"amount": 5}}, Bonus], **settings
+        learner, home(learner), wrappers=[{"toy_envs:Bonus": {"amount": 5}}, Bonus], **settings
     )
     policy = canter.load(run.path)
-    for env in (None, "CartPole-v1", policy.make_env, policy.make_env()):
+    for env in (None, home(learner), policy.make_env, policy.make_env()):
         assert canter.evaluate(policy, env, episodes=2).mean == run.score == 18
 
 
@@ -75,14 +75,14 @@ def test_an_env_that_does_not_fit_is_named():
         canter.evaluate(train("dqn", "CartPole-v1").policy, "Acrobot-v1")
 
 
-def test_the_policy_file_alone_acts_the_same_and_speaks_sb3s_protocol(agent):
-    run = train(agent, "CartPole-v1", 3000)
+def test_the_policy_file_alone_acts_the_same_and_speaks_sb3s_protocol(learner):
+    run = train(learner, home(learner), 3000)
     shutil.copy(run.path / "policy.safetensors", "alone")
     shutil.rmtree(run.path)
     policy, obs = canter.load("alone"), np.random.default_rng(0).normal(0, 0.2, (50, 4))
-    assert policy.predict(obs)[0].tolist() == [run.policy.act(one) for one in obs]
-    assert policy.predict(obs[0])[0].shape == ()
-    assert evaluate_policy(policy, make_vec_env("CartPole-v1", 2, seed=0), 4)[0] > 8
+    assert policy.predict(obs)[0] == pytest.approx(np.array([*map(run.policy.act, obs)]), abs=1e-5)
+    assert policy.predict(obs[0])[0].shape == policy.task.actions.space.shape
+    assert evaluate_policy(policy, make_vec_env(home(learner), 2, seed=0), 4)[0] > 8
     for bad in ([0, 0, 0], [0, 0, 0, np.nan], obs):
         with pytest.raises(SettingError, match=r"obs (has shape|holds nan)"):
             policy.act(bad)

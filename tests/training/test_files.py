@@ -158,7 +158,7 @@ def forged(stored, change, version="1"):
         (lambda d: d["task"]["action_space"].update(n=10**7), "more weights than it holds"),
         (lambda d: d["task"]["action_space"].update(n=10**12), "the limit"),
         (lambda d: d["task"]["observation_space"].update(shape=[10**6] * 3), "the limit"),
-        (lambda d: d.pop("head"), "it lacks 'head'"),
+        (lambda d: d.pop("design"), "it lacks 'design'"),
     ],
     ids=range(6),
 )
@@ -176,15 +176,15 @@ def test_a_policy_cannot_name_a_function_to_call(stored):
 def test_newer_formats_and_strangers_are_named(stored):
     shutil.copytree(stored, "run")
     with zipfile.ZipFile("run/checkpoint.zip", "w") as archive:
-        archive.writestr("state.json", '{"format": 2}')
-    with pytest.raises(FileError, match=r"checkpoint\.zip has format 2"):
+        archive.writestr("state.json", '{"format": 99}')
+    with pytest.raises(FileError, match=r"checkpoint\.zip has format 99"):
         canter.resume("run")
-    Path("run/canter.json").write_text('{"format": 2}')
+    Path("run/canter.json").write_text('{"format": 99}')
     torch.save({}, "pickled.pt")
     newer = forged(stored, id, version="2")
     for path, message in [
-        ("run", "format 2"),
-        (newer, "format 2"),
+        ("run", "format 99"),
+        (newer, "format 99"),
         ("pickled.pt", "not a Canter policy"),
         (".", "not a run folder"),
         ("nothing", "no run folder"),

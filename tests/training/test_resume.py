@@ -12,7 +12,19 @@ import numpy as np
 import psutil
 import pytest
 from crash import crash_test
-from helpers import CANTER, CHILD_ENV, TESTS, cli, rows, same, train, weights
+from helpers import (
+    CANTER,
+    CHILD_ENV,
+    TESTS,
+    cli,
+    home,
+    own,
+    rows,
+    same,
+    suited,
+    train,
+    weights,
+)
 from torch import nn
 from toy_envs import Faulty, GlobalNoise, NumberedFrames, explode
 
@@ -35,25 +47,55 @@ def stopped(agent, env, steps, at, **settings):
     return "stopped"
 
 
-@pytest.mark.parametrize(
-    ("env", "steps"),
-    [("CartPole-v1", 3000), ("Taxi-v4", 4000), ("LunarLander-v3", 2500), ("Pendulum-v1", 4000)],
-)
-def test_resumed_in_a_new_process_equals_unbroken(agent, env, steps):
-    if (agent, env) == ("dqn", "Pendulum-v1"):
-        pytest.skip("dqn takes only discrete actions")
-    settings = {"eval_interval": 1000, "workers": 2 if env == "CartPole-v1" else 0}
-    settings |= {"buffer_size": 800, "exploration_hold": 3} if agent == "dqn" else {}
+def check_exact_resume(agent, env, steps, new_process, **settings):
+    settings = {"eval_interval": 1000} | own(agent, buffer_size=800, exploration_hold=3) | settings
     unbroken = train(agent, env, steps, **settings)
-    done = cli("resume", stopped(agent, env, steps, steps * 0.55, **settings))
-    assert done.returncode == 0 and "new episodes" not in done.stderr
-    assert same(weights("stopped"), weights(unbroken.path)) and rows("stopped") == rows(
-        unbroken.path
-    )
+    stopped(agent, env, steps, steps * 0.55, **settings)
+    if new_process:
+        done = cli("resume", "stopped")
+        assert done.returncode == 0 and "new episodes" not in done.stderr
+    else:
+        canter.resume("stopped", progress=False)
+    assert same(weights("stopped"), weights(unbroken.path))
+    assert rows("stopped") == rows(unbroken.path)
     assert json.loads(Path("stopped/summary.json").read_text())["score"] == unbroken.score
 
 
-def test_pictures_and_python_objects_resume_exactly_once_passed_again(agent):
+def test_resumed_in_a_new_process_equals_unbroken(agent):
+    check_exact_resume(agent, home(agent), 2000, new_process=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "settings"),
+    [
+        ("dqn", "CartPole-v1", {"workers": 2}),
+        ("reinforce", "CartPole-v1", {"workers": 2}),
+        ("dqn", "Taxi-v4", {"distributional": "quantile", "exploration": "boltzmann"}),
+        ("reinforce", "Taxi-v4", {"max_episode_steps": 50}),
+        ("dqn", "LunarLander-v3", {}),
+        ("reinforce", "Pendulum-v1", {"max_episode_steps": 50}),
+        ("rainbow", "canter/CueRecall-v0", {"recurrent": "lstm"}),
+        ("rainbow", "canter/BitFlip-v0", {"hindsight": True}),
+        ("ppo", "Pendulum-v1", {"recurrent": "lstm", "rollout_steps": 400}),
+        ("sac", "Pendulum-v1", {"prioritized": True}),
+        ("q-learning", "Taxi-v4", {"double": True, "exploration": "ucb"}),
+        ("sarsa", "MountainCar-v0", {"trace_lambda": 0.9}),
+        ("monte-carlo", "Taxi-v4", {"off_policy": True}),
+    ],
+    ids=str,
+)
+def test_every_switch_resumes_exactly(name, env, settings):
+    check_exact_resume(name, env, 2000, new_process=False, **settings)
+
+
+def test_where_envs_cannot_be_restored_every_agent_goes_on(learner, capsys):
+    env, settings = suited(learner, GlobalNoise), own(learner, recurrent="gru", trace_lambda=0.5)
+    stopped(learner, env, 1500, 830, **settings)
+    assert canter.resume("stopped", env=env, progress=False).steps >= 1500
+    assert "new episodes start" in capsys.readouterr().err
+
+
+def test_pictures_and_python_objects_resume_exactly_once_passed_again(neural):
     class Frames(NumberedFrames):
         def reset(self, *, seed=None, options=None):
             super().reset(seed=seed)
@@ -61,16 +103,15 @@ def test_pictures_and_python_objects_resume_exactly_once_passed_again(agent):
             return self.observe(), {}
 
     encoder = nn.Sequential(nn.Flatten(), nn.Dropout(0.3), nn.Linear(72, 8), nn.BatchNorm1d(8))
-    settings = {"encoder": encoder, "frame_stack": 2} | (
-        {"buffer_size": 300} if agent == "dqn" else {}
-    )
-    unbroken = train(agent, Frames, 1200, **settings)
-    stopped(agent, Frames, 1200, 900, **settings)
+    settings = {"encoder": encoder, "frame_stack": 2} | own(neural, buffer_size=300)
+    env = suited(neural, Frames)
+    unbroken = train(neural, env, 1200, **settings)
+    stopped(neural, env, 1200, 900, **settings)
     with pytest.raises(SettingError, match=r"pass env=\.\.\. again"):
         canter.resume("stopped", encoder=encoder)
     with pytest.raises(SettingError, match=r"as encoder=\.\.\."):
-        canter.resume("stopped", env=Frames)
-    resumed = canter.resume("stopped", env=Frames, encoder=encoder, progress=False)
+        canter.resume("stopped", env=env)
+    resumed = canter.resume("stopped", env=env, encoder=encoder, progress=False)
     assert same(
         *(
             canter.load(r.path, True, encoder=encoder).network.state_dict()
@@ -79,14 +120,16 @@ def test_pictures_and_python_objects_resume_exactly_once_passed_again(agent):
     )
 
 
-def test_an_extended_run_keeps_its_schedules_and_its_config_repeats_it(agent):
-    first = train(agent, "CartPole-v1", 2000)
+def test_an_extended_run_keeps_its_schedules_and_its_config_repeats_it(learner):
+    first = train(learner, home(learner), 2000)
     longer = canter.resume(first.path, 3500, progress=False)
     again = canter.train(config=first.path / "config.yaml", progress=False)
     assert longer.steps == again.steps >= 3500 and longer.seconds > first.seconds
     assert same(weights(longer.path), weights(again.path))
     rates = [
-        row["learning_rate"] for row in rows(longer.path) if row["step"] > 3300 and "loss" in row
+        row["learning_rate"]
+        for row in rows(longer.path)
+        if row["step"] > 3300 and "learning_rate" in row
     ]
     assert len(set(rates)) == 1
 
@@ -148,8 +191,9 @@ def test_an_env_that_objects_to_its_old_actions_starts_new_episodes(capsys):
     assert run.steps == 2000 and "new episodes start" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("agent", ["dqn", "reinforce", "ppo"])
 def test_native_atari_resumes_with_new_games(agent, capsys):
-    short = {"learning_starts": 20, "buffer_size": 500} if agent == "dqn" else {"batch_episodes": 2}
+    short = own(agent, learning_starts=20, buffer_size=500, batch_episodes=2, rollout_steps=64)
     settings = {
         "env_kwargs": {"max_num_frames_per_episode": 160},
         "eval_episodes": 1,
@@ -160,14 +204,21 @@ def test_native_atari_resumes_with_new_games(agent, capsys):
     assert "new episodes start" in capsys.readouterr().err
 
 
-def test_an_exception_in_the_env_checkpoints_and_the_run_goes_on_exactly(agent, capsys):
+def test_an_exception_in_the_env_checkpoints_and_the_run_goes_on_exactly(learner, capsys):
     counter = itertools.count(1)
+    settings = own(learner, tile_low=-3, tile_high=3, recurrent="gru", expected=True)
     with pytest.raises(EnvCrash, match="the simulator broke"):
-        train(agent, lambda: Faulty(explode, 1203, counter), 2000, out="a")
+        train(
+            learner,
+            suited(learner, lambda: Faulty(explode, 1203, counter)),
+            2000,
+            out="a",
+            **settings,
+        )
     assert "To go on: canter.resume('a'" in capsys.readouterr().err
-    sound = lambda: Faulty(explode, -1)  # noqa: E731
+    sound = suited(learner, lambda: Faulty(explode, -1))
     canter.resume("a", env=sound, progress=False)
-    assert same(weights("a"), weights(train(agent, sound, 2000).path))
+    assert same(weights("a"), weights(train(learner, sound, 2000, **settings).path))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -200,6 +251,7 @@ def test_a_signal_leaves_a_run_to_resume_and_no_worker(number):
     assert canter.resume("a", steps, progress=False).steps >= steps
 
 
+@pytest.mark.parametrize("agent", ["dqn", "ppo"])
 def test_killed_at_random_moments(agent, tmp_path):
     assert crash_test(agent, kills=3, folder=tmp_path)["kills"] == 3
 

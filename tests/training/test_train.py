@@ -6,7 +6,7 @@ import sys
 import gymnasium as gym
 import pytest
 import torch
-from helpers import CHILD_ENV, rows, same, train, weights
+from helpers import CHILD_ENV, LEARNERS, home, own, rows, same, suited, takes, train, weights
 from toy_envs import Bonus, GlobalNoise
 
 import canter
@@ -18,7 +18,7 @@ from canter.training.plan import resolve
 
 
 def test_the_folder_holds_the_whole_run(agent):
-    run = train(agent, "CartPole-v1", 3000, eval_interval=500)
+    run = train(agent, home(agent), 3000, eval_interval=500)
     names = {"canter.json", "checkpoint.zip", "config.yaml", "last.safetensors", "metrics.jsonl"}
     assert set(os.listdir(run.path)) - {".lock"} == names | {"policy.safetensors", "summary.json"}
     summary = json.loads((run.path / "summary.json").read_text())
@@ -30,9 +30,13 @@ def test_the_folder_holds_the_whole_run(agent):
     assert canter.load(run.path, last=True).notes["steps"] == run.steps
 
 
-def test_its_config_repeats_a_run_and_another_seed_does_not(agent):
+def test_its_config_repeats_a_run_and_another_seed_does_not(learner):
     first = train(
-        agent, "CartPole-v1", gamma=0.9, wrappers=[Bonus], env_kwargs={"sutton_barto_reward": True}
+        learner,
+        home(learner),
+        gamma=0.9,
+        wrappers=[Bonus],
+        env_kwargs={"sutton_barto_reward": True},
     )
     again = canter.train(config=first.path / "config.yaml", progress=False)
     other = canter.train(config=first.path / "config.yaml", seed=1, progress=False)
@@ -41,18 +45,21 @@ def test_its_config_repeats_a_run_and_another_seed_does_not(agent):
     assert not same(weights(first.path), weights(other.path))
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", GlobalNoise])
+@pytest.mark.parametrize("env", [None, GlobalNoise])
 def test_evaluation_logs_and_checkpoints_leave_the_weights_alone(agent, env):
+    if env and agent not in LEARNERS:
+        pytest.skip("this env has no transition table")
+    env = suited(agent, env) if env else home(agent)
     plain = train(agent, env)
     watched = train(
         agent,
         env,
         eval_interval=300,
-        log_interval=7,
+        log_interval=29,
         checkpoint_seconds=0,
         callbacks=[
             lambda status: status.policy.act(
-                status.policy.task.observations.space.sample().clip(-1, 1)
+                status.policy.task.observations.space.sample().clip(0, 1)
             )
         ],
     )
@@ -60,17 +67,17 @@ def test_evaluation_logs_and_checkpoints_leave_the_weights_alone(agent, env):
 
 
 def test_workers_change_nothing(agent):
-    assert same(*(weights(train(agent, "CartPole-v1", workers=n).path) for n in (0, 2)))
+    assert same(*(weights(train(agent, home(agent), workers=n).path) for n in (0, 2)))
 
 
 def test_the_true_step_count_is_reported():
     assert train("dqn", "CartPole-v1", 1001, n_envs=8).steps == 1008
 
 
-def test_stop_at_ends_the_run_at_the_first_evaluation_that_reaches_it(agent):
-    run = train(agent, "CartPole-v1", 50_000, stop_at=60, eval_interval=400)
+def test_stop_at_ends_the_run_at_the_first_evaluation_that_reaches_it(learner):
+    run = train(learner, home(learner), 50_000, stop_at=40, eval_interval=600)
     *earlier, last = [row["return"] for row in rows(run.path) if row["kind"] == "eval"]
-    assert run.reached and run.steps < 50_000 and last >= 60 > max(earlier, default=0)
+    assert run.reached and run.steps < 50_000 and last >= 40 > max(earlier, default=0)
 
 
 def test_callbacks_see_each_row_and_can_stop():
@@ -112,14 +119,21 @@ def test_no_run_is_overwritten_and_none_is_shared(tmp_path):
     assert before == {file: file.read_bytes() for file in before}
 
 
-def test_a_nan_stops_the_run_by_name(agent):
+def test_a_nan_stops_the_run_by_name(learner):
     with pytest.raises(EnvError, match=r"at step \d+, env \d+: the reward is nan"):
-        train(agent, "toy_envs:NotANumber-v0", out="a")
+        train(
+            learner,
+            suited(learner, lambda: gym.make("NotANumber-v0")),
+            out="a",
+            **own(learner, tile_low=-5, tile_high=5),
+        )
     assert all(tensor.isfinite().all() for tensor in weights("a").values())
 
 
-def test_divergence_stops_the_run_and_the_last_good_checkpoint_stays(agent):
-    run = train(agent, "CartPole-v1", out="a")
+def test_divergence_stops_the_run_and_the_last_good_checkpoint_stays(learner):
+    run = train(
+        learner, "CartPole-v1" if takes(learner, gym.spaces.Discrete) else "Pendulum-v1", out="a"
+    )
     before = (run.path / "checkpoint.zip").read_bytes()
 
     def spoil(status):
@@ -154,6 +168,16 @@ def test_divergence_stops_the_run_and_the_last_good_checkpoint_stays(agent):
         ({"buffer_size": 1e13}, "lower buffer_size"),
         ({"exploration_steps": 5, "exploration_fraction": 0.5}, "not both"),
         ({"stop_at": 1}, "needs evaluations"),
+        ({"clip_range": 0.1}, "no clip_range; agents that do: ppo"),
+        ({"hindsight": True}, "needs a goal env"),
+        ({"distributional": "c51", "v_min": 1}, "together"),
+        ({"agent": "ppo", "steps": 100}, "lower rollout_steps"),
+        ({"agent": "ppo", "steps": 1e13, "n_steps": 1e11}, "a rollout of"),
+        ({"agent": "ppo", "n_steps": 8, "rollout_steps": 8}, "not both"),
+        ({"agent": "value-iteration"}, "transition table"),
+        ({"agent": "sarsa", "env": "CartPole-v0", "tile_low": (1, 2)}, "each of 4"),
+        ({"agent": "sarsa", "env": "LunarLander-v3"}, "lower tiles"),
+        ({"agent": "sarsa", "env": "ALE/Pong-v5"}, "cannot hold pictures"),
         ({"device": "gpu"}, "use auto, cpu, cuda"),
         ({"device": "cuda:99"}, "CUDA devices"),
         ({"env_kwargs": {"gravity": 1}}, "unexpected keyword argument 'gravity'"),
@@ -200,11 +224,14 @@ def test_a_new_budget_replaces_the_presets_span_of_schedules():
 
 
 def test_every_section_of_every_preset_resolves(agent):
-    examples = {"any": "Blackjack-v1", "image": "CarRacing-v3", "atari": "ALE/Boxing-v5"}
+    examples = {"image": "CarRacing-v3", "atari": "ALE/Boxing-v5"}
+    examples["any"] = examples["vector"] = home(agent)
     for preset, sections in presets_of(agent).items():
         for name, section in sections.items():
             for env in section.pop("envs", None) or [examples[name]]:
-                kwargs = {"continuous": False} if name == "image" else {}
+                kwargs = (
+                    {"continuous": not takes(agent, gym.spaces.Discrete)} if name == "image" else {}
+                )
                 record = resolve(
                     {"agent": agent, "env": env, "preset": preset, "env_kwargs": kwargs}, {}
                 ).record()
@@ -226,11 +253,12 @@ def test_every_section_of_every_preset_resolves(agent):
         ("dqn", "zoo"),
         ("dqn", "dqn-2013"),
         ("dqn", "nature-2015"),
-        ("reinforce", "default"),
+        *((name, "default") for name in ("reinforce", "rainbow", "pqn", "a2c", "ppo")),
+        ("ppo", "zoo"),
     ],
 )
 def test_atari_presets_train(agent, preset):
-    short = {"learning_starts": 60, "buffer_size": 500} if agent == "dqn" else {"batch_episodes": 2}
+    short = own(agent, learning_starts=60, buffer_size=500, batch_episodes=2, rollout_steps=64)
     limit = {"max_num_frames_per_episode": 160}
     run = train(
         agent,
