@@ -14,12 +14,12 @@ from ..envs.observations import Leaf, Observations
 from ..envs.task import Task
 from ..errors import SettingError
 from ..networks import conv, inputs
+from ..networks.activations import ACTIVATIONS
 from ..networks.combined import Combined
-from ..networks.mlp import ACTIVATIONS, MLP
+from ..networks.mlp import MLP
 from ..settings import Settings, setting
 
 LARGE_IMAGE = 64  # from this shorter side on, the Atari filters fit
-_CONVS = {"small": conv.small_image, "dqn-2013": conv.atari_2013, "nature-2015": conv.atari_2015}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ def is_heavy(task: Task, config: NetworkConfig) -> bool:
 
 
 def input_layers(observations: Observations, config: NetworkConfig) -> nn.ModuleList:
-    if config.encoder in _CONVS and not any(leaf.is_image for leaf in observations.leaves):
+    if config.encoder in conv.ENCODERS and not any(leaf.is_image for leaf in observations.leaves):
         raise SettingError(f"encoder {config.encoder} is for images, and this env gives none")
     return nn.ModuleList(_input_layer(leaf, config) for leaf in observations.leaves)
 
@@ -143,6 +143,6 @@ def _image_encoder(shape: tuple[int, int, int], config: NetworkConfig) -> nn.Mod
     automatic = "dqn-2013" if min(shape[1:]) >= LARGE_IMAGE else "small"
     name = automatic if config.encoder == "auto" else config.encoder
     try:
-        return _CONVS[name](shape, config.layer_norm)
+        return conv.ENCODERS[name](shape, config.layer_norm)
     except ValueError as error:
         raise SettingError(f"encoder {name}: {error}; use small") from None

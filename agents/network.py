@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from ..envs.observations import MASK
 from ..envs.task import Task
 from ..networks import heads, inputs
-from ..networks.mlp import ACTIVATIONS, MLPEnsemble
+from ..networks.activations import ACTIVATIONS
+from ..networks.mlp import MLPEnsemble
 from ..networks.noisy import make_noisy
 from ..networks.recurrent import Recurrent
 from ..settings import Settings, setting

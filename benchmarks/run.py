@@ -7,6 +7,7 @@ Run it on a quiet machine. Canter runs as a user runs it: the whole command, def
 """
 
 import argparse
+import dataclasses
 import json
 import re
 import subprocess
@@ -76,6 +77,9 @@ def peer(task: Task, seeds: range) -> tuple[float, str]:
 
 
 def score_row(task: Task) -> list[str]:
+    if task.relative_to:
+        best = measure(dataclasses.replace(task, agent=task.relative_to), FIRST_SEED)["score"]
+        task = dataclasses.replace(task, target=best + task.target)
     seeds = range(FIRST_SEED, FIRST_SEED + task.seeds)
     runs = [measure(task, seed) for seed in seeds]
     seconds, steps = (median(run[key] for run in runs) for key in ("seconds", "steps"))

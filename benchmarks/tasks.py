@@ -15,6 +15,7 @@ class Task:
     peer_seeds: int | None = None  # fewer for SB3, where it takes minutes a seed
     flags: tuple[str, ...] = ()
     episodes: int = 100  # that score the saved policy
+    relative_to: str | None = None  # an agent whose score, on the same episodes, adds to the target
 
     @property
     def name(self) -> str:
@@ -22,7 +23,6 @@ class Task:
 
 
 PONG = "PongNoFrameskip-v4"
-TAXI_BEST = 7.9
 
 # Evaluations come every 1/50 of rl-zoo's budget (LunarLander 1/10; Pong every 25,000 steps).
 TASKS = [
@@ -51,9 +51,10 @@ TASKS = [
     ),
     Task("dqn", "canter/BitFlip-v0", -7.5, seeds=5, flags=("--hindsight",)),
     Task("dqn", "canter/BitFlip-v0", -7.5, seeds=5),
-    # Every score is on the same 100 episodes, on which value iteration's policy gets TAXI_BEST.
-    Task("value-iteration", "Taxi-v4", TAXI_BEST, seeds=1),
-    *(Task(agent, "Taxi-v4", TAXI_BEST - 0.5, seeds=5) for agent in ("q-learning", "sarsa")),
+    *(
+        Task(agent, "Taxi-v4", -0.5, seeds=5, relative_to="value-iteration")
+        for agent in ("q-learning", "sarsa")
+    ),
     Task("q-learning", "CliffWalking-v1", -13, seeds=5),
     Task("sarsa", "CliffWalking-v1", -17, seeds=5),
     Task("ppo", PONG, 18, seeds=1, episodes=10),

@@ -1,7 +1,7 @@
-"""Convolutional encoders: [B, C, H, W] → [B, features]."""
+"""Convolutional encoders, [B, C, H, W] → [B, features], and the decoder that goes back."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -57,6 +57,94 @@ def small_image(shape: Sequence[int], layer_norm: bool = False) -> ConvEncoder:
         convs.append(Conv(32, 3, 2, 1))
         side = (side + 1) // 2
     return ConvEncoder(shape, convs, 128, layer_norm)
+
+
+class PoolingCNN(nn.Sequential):
+    """Pairs of 3×3 convolutions with max pooling between them, and one dense layer."""
+
+    def __init__(self, shape: Sequence[int], layer_norm: bool = False, width: int = 16) -> None:
+        super().__init__()
+        channels, *sides = shape
+        while max(sides) > 4 or not len(self):
+            filters = min(2 * channels, 4 * width) if len(self) else width
+            self.extend([*_convolution(channels, filters), nn.ReLU()])
+            self.extend(
+                [*_convolution(filters, filters), nn.ReLU(), nn.MaxPool2d(2, ceil_mode=True)]
+            )
+            channels, sides = filters, [(side + 1) // 2 for side in sides]
+        self.out_features = 8 * width
+        dense = MLP(channels * sides[0] * sides[1], [self.out_features], layer_norm=layer_norm)
+        self.extend([nn.Flatten(), dense])
+
+
+class ResidualBlock(nn.Module):
+    """relu(x + F(x)), with two 3×3 convolutions for F (He et al. 2016). Where the shape changes,
+    x goes through a 1×1 convolution."""
+
+    def __init__(self, channels: int, filters: int, stride: int = 1) -> None:
+        super().__init__()
+        self.change = nn.Sequential(
+            *_convolution(channels, filters, stride), nn.ReLU(), *_convolution(filters, filters)
+        )
+        same = (channels, stride) == (filters, 1)
+        self.shortcut = nn.Identity() if same else nn.Conv2d(channels, filters, 1, stride)
+        self.activation = nn.ReLU()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.activation(self.shortcut(x) + self.change(x))
+
+
+class ResNet(nn.Sequential):
+    """Residual blocks that halve the picture down to 4×4 or less, and the mean over what is left."""
+
+    def __init__(self, shape: Sequence[int], layer_norm: bool = False, width: int = 16) -> None:
+        super().__init__(*_convolution(shape[0], width), nn.ReLU(), ResidualBlock(width, width))
+        channels, side = width, max(shape[1:])
+        while side > 4 or channels < 4 * width:
+            filters, stride = min(2 * channels, 4 * width), 1 + (side > 4)
+            self.append(ResidualBlock(channels, filters, stride))
+            channels, side = filters, -(-side // stride)
+        self.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), *[nn.LayerNorm(channels)] * layer_norm])
+        self.out_features = channels
+
+
+def _convolution(channels: int, filters: int, stride: int = 1) -> list[nn.Module]:
+    return [nn.Conv2d(channels, filters, 3, stride, 1, bias=False), nn.BatchNorm2d(filters)]
+
+
+ENCODERS: dict[str, Callable[[Sequence[int], bool], Any]] = {
+    "small": small_image,
+    "dqn-2013": atari_2013,
+    "nature-2015": atari_2015,
+    "cnn": PoolingCNN,
+    "resnet": ResNet,
+}
+
+
+class ConvDecoder(nn.Module):
+    """[B, features] → [B, C, H, W], or [B, H, W, C]: a dense layer, then three transposed
+    convolutions that each double the picture."""
+
+    def __init__(
+        self, features: int, shape: Sequence[int], channels_last: bool = False, width: int = 16
+    ) -> None:
+        super().__init__()
+        channels, self.height, self.width = shape
+        small, self.channels_last = (2 * width, -(-shape[1] // 8), -(-shape[2] // 8)), channels_last
+        self.layers = nn.Sequential(
+            MLP(features, [8 * width, small[0] * small[1] * small[2]]),
+            nn.Unflatten(1, small),
+            nn.ConvTranspose2d(2 * width, 2 * width, 4, 2, 1),
+            nn.ReLU(),
+            nn.ConvTranspose2d(2 * width, width, 4, 2, 1),
+            nn.ReLU(),
+            nn.ConvTranspose2d(width, channels, 4, 2, 1),
+        )
+        self.layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, features: Tensor) -> Tensor:
+        pictures = self.layers(features)[:, :, : self.height, : self.width]
+        return pictures.permute(0, 2, 3, 1) if self.channels_last else pictures
 
 
 def he_init(module: nn.Module) -> None:

@@ -139,3 +139,30 @@ class Pixels(Moments):
         else:
             deviation = self.variance.mean((0, 1)).sqrt()
             self.gain.copy_(self._gain_for(deviation, self.average.abs().mean((0, 1))))
+
+
+class Units(Moments):
+    """Between data and the standard units that a network's outputs are in, both ways.
+
+    Each entry loses its mean. It is scaled by its own deviation or, where the entries are `alike`
+    as pixels are, by that of them all.
+    """
+
+    def __init__(self, shape: Sequence[int], alike: bool = False) -> None:
+        super().__init__(tuple(shape), torch.float64, torch.ones(tuple(shape), dtype=torch.float64))
+        self.shape, self.alike = tuple(shape), alike
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dtype == torch.float64:
+            return ((x - self.mean) * self.gain).float()
+        return (x - self.mean.float()) * self.gain.float()
+
+    def restore(self, standard: Tensor) -> Tensor:
+        return standard.reshape(-1, *self.shape) / self.gain + self.mean
+
+    def fit(self, x: Tensor) -> None:
+        for some in x.split(1 + 2**20 // math.prod(self.shape)):
+            self._merge(some.reshape(-1, *self.shape).double())
+        deviation = (self.variance.mean() if self.alike else self.variance).sqrt()
+        size = self.average.abs().mean() if self.alike else self.average.abs()
+        self.gain.copy_(self._gain_for(deviation, size))

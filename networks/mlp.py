@@ -5,16 +5,14 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
-    "relu": nn.ReLU,
-    "tanh": nn.Tanh,
-    "elu": nn.ELU,
-    "silu": nn.SiLU,
-}
+from .regularisers import DropConnect
 
 
 class MLP(nn.Sequential):
-    """Dense layers of the given widths, each followed by the activation: [B, in] → [B, out]."""
+    """Dense layers of the given widths, each followed by the activation: [B, in] → [B, out].
+
+    `dropout` drops each layer's outputs, and `drop_connect` its weights.
+    """
 
     def __init__(
         self,
@@ -22,13 +20,19 @@ class MLP(nn.Sequential):
         widths: Sequence[int],
         activation: Callable[[], nn.Module] = nn.ReLU,
         layer_norm: bool = False,
+        dropout: float = 0.0,
+        drop_connect: float = 0.0,
     ) -> None:
         super().__init__()
         for width in widths:
-            self.append(nn.Linear(in_features, width))
+            bend = activation()
+            shape = (in_features, width * getattr(bend, "pieces", 1))
+            self.append(DropConnect(*shape, drop_connect) if drop_connect else nn.Linear(*shape))
             if layer_norm:
-                self.append(nn.LayerNorm(width))
-            self.append(activation())
+                self.append(nn.LayerNorm(shape[1]))
+            self.append(bend)
+            if dropout:
+                self.append(nn.Dropout(dropout))
             in_features = width
         self.out_features = in_features
 

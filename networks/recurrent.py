@@ -14,7 +14,8 @@ class Recurrent(nn.Module):
     """A tanh RNN, an LSTM or a GRU: [B, T, in] → [B, T, `out_features`].
 
     The state is [B, `state_size`], and zeros at the start of a sequence. `forget_bias` is added to
-    the gate that keeps the state, so that memories start out long (Gers et al. 2000).
+    the gate that keeps the state, so that memories start out long (Gers et al. 2000). With
+    `truncate`, a gradient goes back in time only to the last multiple of that many steps.
     """
 
     def __init__(
@@ -26,8 +27,12 @@ class Recurrent(nn.Module):
         bidirectional: bool = False,
         dropout: float = 0.0,
         forget_bias: float = 1.0,
+        truncate: int | None = None,
     ) -> None:
         super().__init__()
+        if truncate and bidirectional:
+            raise ValueError("a bidirectional layer cannot be truncated: it reads from both ends")
+        self.truncate = truncate
         self.layers = _CELLS[cell](
             in_features, hidden, layers, dropout=dropout, bidirectional=bidirectional
         )
@@ -42,6 +47,22 @@ class Recurrent(nn.Module):
         self, x: Tensor, state: Tensor | None = None, lengths: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """The outputs and the final state. Steps past a row's length are zeros, and unread."""
+        if not self.truncate or x.shape[1] <= self.truncate:
+            return self._whole(x, state, lengths)
+        pieces, state = [], x.new_zeros(len(x), self.state_size) if state is None else state
+        left = torch.full((len(x),), x.shape[1], device=x.device) if lengths is None else lengths
+        final = state
+        for part in x.split(self.truncate, dim=1):
+            some = None if lengths is None else left.clamp(1, part.shape[1])
+            outputs, state = self._whole(part, state, some)
+            pieces.append(outputs * (left > 0)[:, None, None])
+            final, state = state.where(left[:, None] > 0, final), state.detach()
+            left = left - self.truncate
+        return torch.cat(pieces, dim=1), final
+
+    def _whole(
+        self, x: Tensor, state: Tensor | None, lengths: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         start = None
         if state is not None:
             planes = state.reshape(len(state), -1, self.hidden).transpose(0, 1).contiguous()

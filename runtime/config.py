@@ -31,6 +31,7 @@ class LearnerConfig(Settings):
     )
     lr_final_fraction: float = setting(0.1, "share of learning_rate left at the end", low=0, high=1)
     max_grad_norm: float | None = setting(10.0, "clip the gradient to this norm, or none", above=0)
+    adam_beta1: float = setting(0.9, "decay of adam's mean of gradients", low=0, high=0.9999)
     momentum: float = setting(0.0, "for sgd and rmsprop", low=0, high=0.9999)
     optimizer_eps: float = setting(1e-8, "added to the divisor in adam, rmsprop, adagrad", above=0)
     rmsprop_alpha: float = setting(0.99, "decay of rmsprop's averages", above=0, high=0.99999)

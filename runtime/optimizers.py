@@ -32,7 +32,7 @@ class Optimizer(Stateful):
     def _adam(self, lr: float) -> None:
         adam(
             [self.weights], [self.gradient], [self.velocity], [self.square], [], [self.count],
-            lr=lr, beta1=0.9, beta2=0.999, eps=self.config.optimizer_eps,
+            lr=lr, beta1=self.config.adam_beta1, beta2=0.999, eps=self.config.optimizer_eps,
             weight_decay=self.config.weight_decay, amsgrad=False, maximize=False, fused=True,
         )  # fmt: skip
 

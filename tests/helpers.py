@@ -54,6 +54,7 @@ def home(agent):
 def train(agent, env, steps=1500, **settings):
     """A quiet run on the CPU that evaluates once, briefly."""
     brief = {"eval_interval": 0, "eval_episodes": 4, "score_episodes": 4, "device": "cpu"}
+    brief["threads"] = 1  # tests run side by side
     return canter.train(agent, env, steps=steps, progress=False, **brief | settings)
 
 

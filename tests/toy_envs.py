@@ -182,7 +182,7 @@ class Sliding(gym.ActionWrapper):
 
     def action(self, action):
         choices = self.env.action_space
-        return int(choices.start + min(action[0] * choices.n, choices.n - 1))
+        return int(choices.start) + int(min(action[0] * choices.n, choices.n - 1))
 
 
 class SlidingPole(gym.envs.classic_control.CartPoleEnv):

@@ -60,7 +60,7 @@ class Plan:
         """Raise if one of these settings was stored as data, and is now something else."""
         record = self.record()
         for name in names:
-            if not has_marker(stored.get(name)) and record[name] != stored.get(name):
+            if not has_marker(stored.get(name)) and record.get(name) != stored.get(name):
                 raise SettingError(f"the run's {name} is {stored.get(name)!r}, and cannot change")
 
     def record(self) -> dict[str, Any]:

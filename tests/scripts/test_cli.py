@@ -113,7 +113,7 @@ def test_flags_as_people_type_them():
         ("train dqn CartPole-v1 --steps", "expected one argument"),
         ("train dqn CartPole-v1 --config none.yaml", "cannot read none.yaml"),
         ("train dqn CartPole-v1 --env-kwargs oops", "KEY=VALUE"),
-        ("train reinforce CartPole-v1 --buffer-size 9", "unknown setting 'buffer_size'"),
+        ("train reinforce CartPole-v1 --buffer-size 9", "has no buffer_size"),
         ("eval nowhere", "no run folder or policy file"),
         ("eval . --episode 3", "did you mean '--episodes'"),
         ("resume .", "not a run folder"),

@@ -134,7 +134,7 @@ def test_a_damaged_checkpoint_is_refused_or_unchanged(stored, spoil):
         assert same(ours["network"], original["network"])
 
 
-def forged(stored, change, version="1"):
+def forged(stored, change, version="2"):
     """A policy file with a correct checksum, and a description that `change` has edited."""
     tensors = safetensors.torch.load_file(stored / "policy.safetensors")
     with safetensors.safe_open(stored / "policy.safetensors", "pt") as file:
@@ -181,7 +181,7 @@ def test_newer_formats_and_strangers_are_named(stored):
         canter.resume("run")
     Path("run/canter.json").write_text('{"format": 99}')
     torch.save({}, "pickled.pt")
-    newer = forged(stored, id, version="2")
+    newer = forged(stored, id, version="99")
     for path, message in [
         ("run", "format 99"),
         (newer, "format 99"),

@@ -72,7 +72,7 @@ def test_resumed_in_a_new_process_equals_unbroken(agent):
         ("reinforce", "CartPole-v1", {"workers": 2}),
         ("dqn", "Taxi-v4", {"distributional": "quantile", "exploration": "boltzmann"}),
         ("reinforce", "Taxi-v4", {"max_episode_steps": 50}),
-        ("dqn", "LunarLander-v3", {}),
+        ("dqn", "LunarLander-v3", {"learning_starts": 500}),
         ("reinforce", "Pendulum-v1", {"max_episode_steps": 50}),
         ("rainbow", "canter/CueRecall-v0", {"recurrent": "lstm"}),
         ("rainbow", "canter/BitFlip-v0", {"hindsight": True}),

@@ -130,6 +130,7 @@ def test_a_nan_stops_the_run_by_name(learner):
     assert all(tensor.isfinite().all() for tensor in weights("a").values())
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_divergence_stops_the_run_and_the_last_good_checkpoint_stays(learner):
     run = train(
         learner, "CartPole-v1" if takes(learner, gym.spaces.Discrete) else "Pendulum-v1", out="a"
@@ -225,7 +226,7 @@ def test_a_new_budget_replaces_the_presets_span_of_schedules():
 
 def test_every_section_of_every_preset_resolves(agent):
     examples = {"image": "CarRacing-v3", "atari": "ALE/Boxing-v5"}
-    examples["any"] = examples["vector"] = home(agent)
+    examples["any"] = "FrozenLake-v1" if takes(agent, gym.spaces.Discrete) else home(agent)
     for preset, sections in presets_of(agent).items():
         for name, section in sections.items():
             for env in section.pop("envs", None) or [examples[name]]:

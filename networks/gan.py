@@ -1,0 +1,147 @@
+"""Generative adversarial networks. Each has two losses, and `players` says who minimises which."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .inputs import Units
+from .supervised import Scored
+
+Players = dict[str, tuple[nn.Module, Callable[..., Scored]]]
+
+
+def discriminator_loss(real: Tensor, fake: Tensor) -> Tensor:
+    """−log D(x) − log(1 − D(G(z))), from the discriminator's logits."""
+    return F.softplus(-real).mean() + F.softplus(fake).mean()
+
+
+def generator_loss(fake: Tensor) -> Tensor:
+    """−log D(G(z)), which unlike log(1 − D(G(z))) has a slope while the generator is poor."""
+    return F.softplus(-fake).mean()
+
+
+class GAN(nn.Module):
+    """Goodfellow et al. 2014. Both players work in the standard units of `units`."""
+
+    def __init__(
+        self, generator: nn.Module, discriminator: nn.Module, units: Units, noise_size: int
+    ) -> None:
+        super().__init__()
+        self.generator, self.discriminator, self.units = generator, discriminator, units
+        self.noise_size = noise_size
+
+    def players(self) -> Players:
+        return {
+            "discriminator": (self.discriminator, self.discriminator_loss),
+            "generator": (self.generator, self.generator_loss),
+        }
+
+    def _fake(self, count: int) -> Tensor:
+        noise = torch.randn(count, self.noise_size, device=self.units.mean.device)
+        return self.generator(noise).reshape(count, *self.units.shape)
+
+    def discriminator_loss(self, x: Tensor) -> Scored:
+        with torch.no_grad():
+            fake = self._fake(len(x))
+        return discriminator_loss(
+            *self.discriminator(torch.cat([self.units(x), fake])).chunk(2)
+        ), {}
+
+    def generator_loss(self, x: Tensor) -> Scored:
+        return generator_loss(self.discriminator(self._fake(len(x)))), {}
+
+    def sample(self, count: int) -> Tensor:
+        return self.units.restore(self._fake(count))
+
+
+class UNet(nn.Module):
+    """[B, C, H, W] → [B, `out_channels`, H, W], halved once for each width and then doubled, with
+    a connection across each level (Ronneberger et al. 2015). Its output starts at 0."""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, widths: Sequence[int] = (16, 32, 64)
+    ) -> None:
+        super().__init__()
+        self.downs, self.ups = nn.ModuleList(), nn.ModuleList()
+        for level, width in enumerate(widths):
+            above, deepest = widths[level - 1] if level else in_channels, level == len(widths) - 1
+            self.downs.append(nn.Conv2d(above, width, 4, 2, 1))
+            up = nn.ConvTranspose2d(
+                width * (2 - deepest), above if level else widths[0] // 2, 4, 2, 1
+            )
+            self.ups.insert(0, up)
+        self.last = nn.Conv2d(widths[0] // 2 + in_channels, out_channels, 1, bias=False)
+        nn.init.zeros_(self.last.weight)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, x: Tensor) -> Tensor:
+        (height, width), multiple = x.shape[2:], 2 ** len(self.downs)
+        x = F.pad(x, (0, -width % multiple, 0, -height % multiple))
+        x, across = x.contiguous(memory_format=torch.channels_last), []
+        for down in self.downs:
+            across.append(x)
+            x = F.leaky_relu(down(x), 0.2)
+        for up in self.ups:
+            x = torch.cat([F.relu(up(x)), across.pop()], dim=1)
+        return self.last(x)[:, :, :height, :width]
+
+
+class Pix2Pix(nn.Module):
+    """A GAN from picture to picture, plus λ·L1 (Isola et al. 2017). Both are [B, C, H, W].
+
+    The discriminator judges patches. Where the source has channels enough, the generator adds to
+    its last ones, so it learns only what changes: in a stack of frames, the motion.
+    """
+
+    def __init__(
+        self,
+        source: Sequence[int],
+        out_channels: int,
+        widths: Sequence[int] = (16, 32, 64),
+        l1_weight: float = 100.0,
+    ) -> None:
+        super().__init__()
+        self.source_units = Units(source, alike=True)
+        self.units = Units((out_channels, *source[1:]), alike=True)
+        self.generator, self.l1_weight = UNet(source[0], out_channels, widths), l1_weight
+        self.discriminator = nn.Sequential(
+            nn.Conv2d(source[0] + out_channels, widths[0], 4, 2, 2),
+            nn.LeakyReLU(0.2),
+            nn.Conv2d(widths[0], 2 * widths[0], 4, 2, 2),
+            nn.LeakyReLU(0.2),
+            nn.Conv2d(2 * widths[0], 1, 3, 1, 1),
+        )
+        self.discriminator.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def players(self) -> Players:
+        return {
+            "discriminator": (self.discriminator, self.discriminator_loss),
+            "generator": (self.generator, self.generator_loss),
+        }
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.units.restore(self._fake(x))
+
+    def _fake(self, x: Tensor) -> Tensor:
+        made, channels = self.generator(self.source_units(x)), self.units.shape[0]
+        return made + self.units(x[:, -channels:]) if x.shape[1] >= channels else made.float()
+
+    def _judge(self, x: Tensor, picture: Tensor) -> Tensor:
+        pair = torch.cat([self.source_units(x), picture], dim=1)
+        return self.discriminator(pair.contiguous(memory_format=torch.channels_last)).float()
+
+    def discriminator_loss(self, x: Tensor, y: Tensor) -> Scored:
+        with torch.no_grad():
+            fake = self._fake(x)
+        return discriminator_loss(self._judge(x, self.units(y)), self._judge(x, fake)), {}
+
+    def generator_loss(self, x: Tensor, y: Tensor) -> Scored:
+        fake = self._fake(x)
+        l1 = F.l1_loss(fake, self.units(y))
+        return generator_loss(self._judge(x, fake)) + self.l1_weight * l1, {"l1": l1}
+
+    def loss(self, x: Tensor, y: Tensor) -> Scored:
+        """The squared error, which judges it on held-out pictures. Nobody trains on it."""
+        return F.mse_loss(self._fake(x), self.units(y)), {}
