@@ -9,17 +9,22 @@ if TYPE_CHECKING:
     from .errors import CanterError
     from .training.api import Run, load, resume, train
     from .training.checkup import check
+    from .training.collecting import collect
     from .training.evaluation import evaluate
+    from .training.fitting.api import Fit, fit
     from .training.grid_picture import draw_values
     from .training.watching import watch
 
 __all__ = [
     "CanterError",
+    "Fit",
     "Policy",
     "Run",
     "check",
+    "collect",
     "draw_values",
     "evaluate",
+    "fit",
     "load",
     "make_env",
     "resume",
@@ -30,11 +35,14 @@ __all__ = [
 # Names are imported on first use, so that `import canter` and `canter --help` load no torch.
 _HOMES = {
     "CanterError": ".errors",
+    "Fit": ".training.fitting.api",
     "Policy": ".agents.policy",
     "Run": ".training.api",
     "check": ".training.checkup",
+    "collect": ".training.collecting",
     "draw_values": ".training.grid_picture",
     "evaluate": ".training.evaluation",
+    "fit": ".training.fitting.api",
     "load": ".training.api",
     "make_env": ".envs.recipe",
     "resume": ".training.api",

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import numbers
+import os
 import re
 import types
 import typing
@@ -75,7 +76,8 @@ def _convert(name: str, kind: Any, value: Any) -> Any:
     origin, options = typing.get_origin(kind), typing.get_args(kind)
     word = value.strip().lower() if isinstance(value, str) else None
     if origin in (types.UnionType, typing.Union):
-        return None if value is None or word in _NOTHING else _convert(name, options[0], value)
+        nothing = value is None or (word in _NOTHING and options[0] is not str)  # a name may be any
+        return None if nothing else _convert(name, options[0], value)
     if origin is Literal:
         if word not in options:
             raise unknown(f"value of {name}", value, options)
@@ -91,6 +93,8 @@ def _convert(name: str, kind: Any, value: Any) -> Any:
         return _TRUTH[str(value).strip().lower()]
     if kind in (int, float):
         return _number(name, kind, value)
+    if kind is str and isinstance(value, os.PathLike | int) and not isinstance(value, bool):
+        return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
     if kind is Any or (kind is str and isinstance(value, str)):
         return value
     wanted = {bool: "true or false", str: "text"}.get(kind, "a mapping of names to values")

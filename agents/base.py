@@ -21,6 +21,7 @@ from ..state import Stateful
 from .encoders import NetworkConfig, is_heavy
 from .network import Design, Head, Network
 from .parts.memory import Memory
+from .warm_start import copy_weights
 
 ANY_ACTIONS = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
 
@@ -34,7 +35,11 @@ class BaseConfig(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class AgentConfig(BaseConfig, LearnerConfig, NetworkConfig):
-    """The settings of every agent that has a neural network."""
+    """Starting from what is learned already"""
+
+    init_from: str | None = setting(None, "a run or policy whose network and weights to start from")
+    encoder_from: str | None = setting(None, "the fit that gave the encoder; encoder sets this")
+    freeze_encoder: bool = setting(False, "keep a fitted encoder as it is")
 
 
 @dataclass(frozen=True)
@@ -128,6 +133,9 @@ class Agent(BaseAgent):
     @classmethod
     def is_heavy(cls, config: Any, task: Task) -> bool:
         return is_heavy(task, config)
+
+    def start_from(self, source: Network) -> None:
+        copy_weights(source, self.network)
 
     @property
     def updates(self) -> int:

@@ -16,6 +16,7 @@ from ..errors import SettingError
 from ..networks import conv, inputs
 from ..networks.activations import ACTIVATIONS
 from ..networks.combined import Combined
+from ..networks.encoder import Encoder
 from ..networks.mlp import MLP
 from ..settings import Settings, setting
 
@@ -26,8 +27,11 @@ LARGE_IMAGE = 64  # from this shorter side on, the Atari filters fit
 class NetworkConfig(Settings):
     """Network"""
 
-    encoder: Literal["auto", "mlp", "small", "dqn-2013", "nature-2015", "custom"] = setting(
-        "auto", "for images (auto: dqn-2013 from 64x64, else small); in Python, any nn.Module"
+    encoder: Literal["auto", "mlp", "small", "dqn-2013", "nature-2015", "custom", "fitted"] = (
+        setting(
+            "auto",
+            "for images (auto: dqn-2013 from 64x64, else small); a fit's folder; any nn.Module",
+        )
     )
     net_arch: tuple[int, ...] = setting((128, 128), "widths of the MLP", low=1, high=2**16)
     activation: Literal["relu", "tanh", "elu", "silu"] = setting("relu", "of the MLP")
@@ -48,6 +52,8 @@ def is_heavy(task: Task, config: NetworkConfig) -> bool:
 def input_layers(observations: Observations, config: NetworkConfig) -> nn.ModuleList:
     if config.encoder in conv.ENCODERS and not any(leaf.is_image for leaf in observations.leaves):
         raise SettingError(f"encoder {config.encoder} is for images, and this env gives none")
+    if config.encoder == "fitted":  # which has an input layer of its own
+        return nn.ModuleList([nn.Identity()])
     return nn.ModuleList(_input_layer(leaf, config) for leaf in observations.leaves)
 
 
@@ -59,6 +65,21 @@ def build_encoder(
     shallow: bool = False,
 ) -> tuple[nn.Module, int]:
     """What reads the input layers, and its width. A `shallow` one passes vectors on as they are."""
+
+    def mlp(size: int, widths: tuple[int, ...]) -> MLP:
+        return MLP(size, widths, ACTIVATIONS[config.activation], config.layer_norm)
+
+    if config.encoder == "fitted":
+        leaf, *others = observations.leaves
+        if not isinstance(custom, Encoder):
+            raise SettingError("for encoder, give the folder of a fit")
+        if others or leaf.shape != custom.shape or leaf.kind == "categories":
+            raise SettingError(
+                f"the fitted encoder reads arrays of shape {custom.shape}, but this env gives "
+                f"{' '.join(str(observations.space).split())[:200]}"
+            )
+        top = mlp(custom.out_features, () if shallow else config.net_arch)
+        return nn.Sequential(copy.deepcopy(custom), top), top.out_features
     if custom is not None:  # a copy, so that one run's weights never start another's
         encoder = UserEncoder(copy.deepcopy(custom).cpu(), observations)
         return encoder, _measure(encoder, layers)
@@ -67,9 +88,6 @@ def build_encoder(
             "this network has an encoder of its own, and no file can hold code: "
             "from Python, pass the nn.Module as encoder=..."
         )
-
-    def mlp(size: int, widths: tuple[int, ...]) -> MLP:
-        return MLP(size, widths, ACTIVATIONS[config.activation], config.layer_norm)
 
     several, deep = len(layers) > 1, () if shallow else config.net_arch
     mixed = several and any(leaf.is_image for leaf in observations.leaves)

@@ -120,7 +120,13 @@ class Network(nn.Module):
     def describe(self) -> dict[str, Any]:
         """What builds this network again."""
         config = NetworkConfig.pick(self.config.as_dict())
-        return {"network": config.as_dict(), "design": self.design.as_dict()}
+        fitted = {} if self.fitted is None else {"fitted": self.fitted.description}
+        return {"network": config.as_dict(), "design": self.design.as_dict(), **fitted}
+
+    @property
+    def fitted(self) -> Any:
+        """The encoder that was taken from a fit, if one was."""
+        return next(self.encoder.children()) if self.config.encoder == "fitted" else None
 
     def _prepare(self, obs: Tensors) -> Any:
         prepared = [layer(obs[key]) for key, layer in self._readers]

@@ -11,7 +11,7 @@ from ..errors import SettingError
 from ..seeding import generator
 from ..settings import setting
 from .base import Agent, AgentConfig, Setup, check_first_update
-from .network import Head
+from .network import Head, Network
 from .parts.hindsight import HindsightReplay
 from .parts.replay import Batch, Replay
 from .parts.returns import RewardScale
@@ -64,6 +64,10 @@ class OffPolicy(Agent):
             raise SettingError("gradient_steps is 0, so nothing would be learned")
         first = Every(config.train_freq, after=config.learning_starts).next
         check_first_update(steps, -(-first // n_envs) * n_envs + 1, "learning_starts")
+
+    def start_from(self, source: Network) -> None:
+        super().start_from(source)
+        self.sync(tau=1.0)
 
     def observe(self, step: Transition) -> None:
         self.replay.add(self.remember(step))

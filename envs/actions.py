@@ -50,6 +50,20 @@ class Actions:
         scaled = np.clip(self._centre + self._reach * actions, space.low, space.high)
         return (scaled if space.dtype.kind == "f" else np.rint(scaled)).astype(space.dtype)
 
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        """A batch of the env's actions as the agent's, [B, size]."""
+        if actions.dtype.kind not in "biuf" or actions[0].size != self.size:
+            raise ValueError(f"an action must be {self.size} numbers, not {actions[0]!r:.60}")
+        actions = actions.reshape(len(actions), *self.space.shape)
+        if not self.counts:
+            scaled = (actions - self._centre) / np.where(self._reach > 0, self._reach, 1)
+            return scaled.reshape(len(actions), -1).astype(np.float32)
+        offsets = (actions - self._start).reshape(len(actions), -1)
+        wrong = ((offsets < 0) | (offsets >= self.counts) | (offsets % 1 != 0)).any(1)
+        if wrong.any():
+            raise ValueError(f"row {wrong.argmax()}'s action is outside {self.space}")
+        return offsets.astype(np.int64)
+
     def allowed(self, actions: np.ndarray, mask: np.ndarray) -> bool:
         """Whether the masks allow every one of a batch of the agent's actions."""
         columns = actions.reshape(len(actions), -1) + self._offsets

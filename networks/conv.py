@@ -95,7 +95,7 @@ class ResidualBlock(nn.Module):
 
 
 class ResNet(nn.Sequential):
-    """Residual blocks that halve the picture down to 4×4 or less, and the mean over what is left."""
+    """Residual blocks that halve the picture down to 4×4 or less, and then its mean."""
 
     def __init__(self, shape: Sequence[int], layer_norm: bool = False, width: int = 16) -> None:
         super().__init__(*_convolution(shape[0], width), nn.ReLU(), ResidualBlock(width, width))

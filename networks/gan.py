@@ -91,9 +91,11 @@ class UNet(nn.Module):
 class Pix2Pix(nn.Module):
     """A GAN from picture to picture, plus λ·L1 (Isola et al. 2017). Both are [B, C, H, W].
 
-    The discriminator judges patches. Where the source has channels enough, the generator adds to
-    its last ones, so it learns only what changes: in a stack of frames, the motion.
+    The discriminator judges patches. Where `choose_base` finds the target near the source's last
+    channels, the generator adds to those, and so learns only what changes: in frames, the motion.
     """
+
+    adds: Tensor
 
     def __init__(
         self,
@@ -105,6 +107,7 @@ class Pix2Pix(nn.Module):
         super().__init__()
         self.source_units = Units(source, alike=True)
         self.units = Units((out_channels, *source[1:]), alike=True)
+        self.register_buffer("adds", torch.zeros(()))
         self.generator, self.l1_weight = UNet(source[0], out_channels, widths), l1_weight
         self.discriminator = nn.Sequential(
             nn.Conv2d(source[0] + out_channels, widths[0], 4, 2, 2),
@@ -124,9 +127,14 @@ class Pix2Pix(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.units.restore(self._fake(x))
 
+    def choose_base(self, x: Tensor, y: Tensor) -> None:
+        if x.shape[1] >= y.shape[1]:
+            target = self.units(y)
+            self.adds.fill_((self.units(x[:, -y.shape[1] :]) - target).norm() < target.norm())
+
     def _fake(self, x: Tensor) -> Tensor:
-        made, channels = self.generator(self.source_units(x)), self.units.shape[0]
-        return made + self.units(x[:, -channels:]) if x.shape[1] >= channels else made.float()
+        made, channels = self.generator(self.source_units(x)).float(), self.units.shape[0]
+        return made + self.adds * self.units(x[:, -channels:]) if x.shape[1] >= channels else made
 
     def _judge(self, x: Tensor, picture: Tensor) -> Tensor:
         pair = torch.cat([self.source_units(x), picture], dim=1)

@@ -43,7 +43,7 @@ class Learner(Stateful):
         self._gradients = _views(self.gradient, self.parameters)
         self.optimizer = Optimizer(weights, self.gradient, config)
         self.updates = 0
-        self._latest: dict[str, Any] = {}
+        self.latest: dict[str, Any] = {}
 
     def learning_rate(self, progress: float) -> float:
         """The step size when `progress`, from 0 to 1, of the budget is spent."""
@@ -81,7 +81,7 @@ class Learner(Stateful):
         rate = self.learning_rate(progress)
         self.optimizer.step(rate)
         self.updates += 1
-        self._latest = {"loss": total, **metrics, "gradient_norm": norm, "learning_rate": rate}
+        self.latest = {"loss": total, **metrics, "gradient_norm": norm, "learning_rate": rate}
         return metrics
 
     def _evaluate(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
@@ -100,7 +100,7 @@ class Learner(Stateful):
         """The latest update's figures, averaged over its batch."""
         return {
             name: value.detach().float().mean().item() if isinstance(value, Tensor) else value
-            for name, value in self._latest.items()
+            for name, value in self.latest.items()
         }
 
     def state_dict(self) -> dict[str, Any]:
@@ -108,7 +108,7 @@ class Learner(Stateful):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._latest = state["metrics"]
+        self.latest = state["metrics"]
 
 
 def _views(flat: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:

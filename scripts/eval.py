@@ -25,12 +25,14 @@ def main(words: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     flags = parser.parse_args(words)
 
-    from ..training.api import load
+    from ..training.api import load_policy
     from ..training.console import number
     from ..training.evaluation import evaluate
 
     with contextlib.redirect_stdout(sys.stderr):  # an env that prints must not spoil the JSON
-        result = evaluate(load(flags.path, flags.last), flags.env, flags.episodes, flags.seed)
+        result = evaluate(
+            load_policy(flags.path, flags.last), flags.env, flags.episodes, flags.seed
+        )
     if flags.json:
         print(json.dumps({"mean": result.mean, "std": result.std, **dataclasses.asdict(result)}))
         return

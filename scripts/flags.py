@@ -4,11 +4,13 @@ import argparse
 import dataclasses
 import typing
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ..errors import SettingError
 from ..settings import Settings, kinds
-from ..training.config_file import parse_yaml
+from ..training.config_file import parse_yaml, read_config
+from .main import Parser
 
 
 def add_flags(
@@ -50,6 +52,25 @@ def _add_flag(group: Any, name: str, kind: Any, help: str, default: Any) -> None
     group.add_argument(
         flag, dest=name, default=argparse.SUPPRESS, help=help.replace("%", "%%"), **shape
     )
+
+
+def name_in(words: list[str], names: Collection[str], key: str) -> str | None:
+    """The agent or model decides which flags there are, so it is found before they are parsed."""
+    scout = Parser("train", add_help=False)
+    scout.add_argument("--config", type=Path)
+    config = scout.parse_known_args(words)[0].config
+    name = next((word for word in words if word.lower() in names), None)
+    if name is None and config:
+        name = read_config(config.expanduser()).get(key)
+    return name.lower() if isinstance(name, str) and name.lower() in names else None
+
+
+def parse_with_strays(parser: argparse.ArgumentParser, words: list[str]) -> dict[str, Any]:
+    """An unknown flag goes through, to get the same error as in Python or a config file."""
+    others = {word.partition("=")[0] for word in words if word.startswith("--")}
+    for flag in others - set(parser._option_string_actions) - {"--"}:
+        parser.add_argument(flag, nargs="*", help=argparse.SUPPRESS)
+    return vars(parser.parse_intermixed_args(words))
 
 
 def with_dashes(words: Iterable[str]) -> list[str]:

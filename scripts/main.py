@@ -16,12 +16,15 @@ COMMANDS = {
     "watch": "show a policy at play, in a window or as a video",
     "values": "draw a policy's values and actions on a grid",
     "check": "try an env before a long run",
+    "collect": "record a policy's transitions in an .npz file",
+    "fit": "fit a supervised or generative model to your data",
+    "predict": "apply a fitted model to new data",
 }
 USAGE = "\n".join(
     [
         "usage: canter COMMAND [--help] ...\n",
         "Reinforcement learning that learns sooner.\n\ncommands:",
-        *(f"  {name:8}{summary}" for name, summary in COMMANDS.items()),
+        *(f"  {name:12}{summary}" for name, summary in COMMANDS.items()),
         "\nto begin:\n  canter train dqn CartPole-v1",
     ]
 )

@@ -1,7 +1,5 @@
 """canter train AGENT ENV [--SETTING VALUE ...]"""
 
-import argparse
-from pathlib import Path
 from typing import Any
 
 from ..agents.presets import DEFAULT, presets_of
@@ -9,14 +7,13 @@ from ..agents.registry import AGENTS, find_agent
 from ..envs.config import EnvConfig
 from ..runtime.config import RuntimeConfig
 from ..training.config import RunConfig
-from ..training.config_file import read_config
-from .flags import add_flags, to_settings, with_dashes
+from .flags import add_flags, name_in, parse_with_strays, to_settings, with_dashes
 from .main import Parser
 
 
 def main(words: list[str]) -> None:
     words = with_dashes(words)
-    agent = _agent_in(words)
+    agent = name_in(words, AGENTS, "agent")
     parser = Parser(
         "train",
         usage="canter train AGENT ENV [--SETTING VALUE ...]",
@@ -40,23 +37,8 @@ def main(words: list[str]) -> None:
         parser.epilog = f"{parser.epilog}Presets: {', '.join(presets_of(agent))}."
     for config in configs:
         add_flags(parser, config, defaults=defaults)
-    # Any other flag goes through, to get the same error as in Python or a config file.
-    others = {word.partition("=")[0] for word in words if word.startswith("--")}
-    for flag in others - set(parser._option_string_actions) - {"--"}:
-        parser.add_argument(flag, nargs="*", help=argparse.SUPPRESS)
-    flags = vars(parser.parse_intermixed_args(words))
+    flags = parse_with_strays(parser, words)
 
     from ..training.api import train
 
     train(**to_settings(flags))
-
-
-def _agent_in(words: list[str]) -> str | None:
-    """The agent decides which flags there are, so it is found before they are parsed."""
-    scout = Parser("train", add_help=False)
-    scout.add_argument("--config", type=Path)
-    config = scout.parse_known_args(words)[0].config
-    name = next((word for word in words if word.lower() in AGENTS), None)
-    if name is None and config:
-        name = read_config(config.expanduser()).get("agent")
-    return name.lower() if isinstance(name, str) and name.lower() in AGENTS else None

@@ -13,11 +13,11 @@ def main(words: list[str]) -> None:
     )
     flags = parser.parse_args(words)
 
-    from ..training.api import load
+    from ..training.api import load_policy
     from ..training.console import number
     from ..training.watching import has_display, watch
 
-    policy, video = load(flags.path, flags.last), flags.video
+    policy, video = load_policy(flags.path, flags.last), flags.video
     if video is None and not has_display():
         video = unused_name(flags.path, "watch", ".mp4")
     result = watch(policy, video, flags.episodes, flags.seed)

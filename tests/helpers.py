@@ -112,3 +112,7 @@ def drive(agent, collector, steps):
         collector.send(agent.act(collector.obs))
         agent.rehearse()
         agent.observe(collector.receive())
+
+
+def fit(model, data, **settings):
+    return canter.fit(model, data, progress=False, device="cpu", threads=1, **settings)

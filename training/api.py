@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import nn
 
-from ..agents import policy_file
+from ..agents import policy_file, stored
 from ..agents.base import BaseAgent, Setup
 from ..agents.policy import Policy
 from ..envs.collector import Collector
@@ -21,11 +21,20 @@ from ..seeding import borrowed_globals, seeds
 from .config import RunConfig
 from .config_file import parse_yaml, read_config, to_yaml
 from .console import command, number
-from .folder import CONFIG, SUMMARY, RunFolder, check_is_run, check_unused, policy_path, run_around
-from .loggers import Logger
+from .folder import (
+    CHECKPOINT,
+    CONFIG,
+    SUMMARY,
+    RunFolder,
+    check_is_run,
+    check_unused,
+    run_around,
+    stored_path,
+)
+from .loggers import Callback, Logger, check_hooks
 from .plan import Plan, resolve
 from .tally import Tally
-from .trainer import Callback, Trainer
+from .trainer import Trainer
 
 PathLike = str | os.PathLike[str]
 _OBJECTS = ("agent", "env", "env_kwargs", "wrappers", "encoder")
@@ -91,47 +100,71 @@ def resume(
     loggers: Sequence[Logger] = (),
     progress: bool = True,
     **settings: Any,
-) -> Run:
+) -> Any:
     """Continue a run from its checkpoint. `steps` sets a new total; schedules keep their lengths.
 
     Pass again any Python objects that the run was started with: `env`, `wrappers`, `encoder`...
     """
     tally, path = Tally(), Path(path).expanduser()
     check_is_run(path)
+    if "model" in read_config(path / CONFIG):
+        from .fitting.api import resume_fit
+
+        with RunFolder(path) as folder:
+            settings |= {} if steps is None else {"steps": steps}
+            return resume_fit(folder, settings, callbacks, loggers, progress)
     for name in settings.keys() - {*_OBJECTS, *_MAY_CHANGE}:
         raise SettingError(
             f"a resumed run cannot change {name}, only steps, {', '.join(_MAY_CHANGE)}"
         )
     with RunFolder(path) as folder:
-        stored = read_config(path / CONFIG)
+        before = read_config(path / CONFIG)
         if steps is not None:
-            before = RunConfig.pick(stored)
+            first = RunConfig.pick(before)
             settings = {
                 "steps": steps,
-                "schedule_steps": before.schedule_steps or before.steps,
+                "schedule_steps": first.schedule_steps or first.steps,
             } | settings
             if _reached(path):  # else the run would end again at once
                 settings.setdefault("stop_at", None)
-        plan = resolve(settings, stored, path.resolve())
-        plan.check_continues(stored, _OBJECTS)
+        plan = resolve(settings, before, path.resolve(), (path / CHECKPOINT).exists())
+        plan.check_continues(before, _OBJECTS)
         return _carry_out(plan, lambda: folder, tally, callbacks, loggers, progress, resuming=True)
 
 
 def load(
-    path: PathLike, last: bool = False, *, encoder: nn.Module | None = None, **env: Any
-) -> Policy:
-    """The best policy of a run folder (or its `last`), or the one in a policy file, on the CPU.
+    path: PathLike,
+    last: bool = False,
+    *,
+    encoder: nn.Module | None = None,
+    model: nn.Module | None = None,
+    **env: Any,
+) -> Any:
+    """The best Policy of a run folder (or its `last`), or the one in a policy file, on the CPU.
+    For a fit, its Model.
 
-    A policy with its own `encoder` needs one like it again. It acts without its env; to rebuild
-    one that was given as Python objects, pass `env`, `wrappers` or `env_kwargs` again too.
+    A policy with its own `encoder`, or a fit of your own `model`, needs one like it again. A policy
+    acts without its env; to rebuild one that was given as Python objects, pass `env`, `wrappers`
+    or `env_kwargs` again too.
     """
     for name in env.keys() - {"env", "env_kwargs", "wrappers"}:
-        raise unknown("argument", name, ["last", *_OBJECTS[1:]])
-    file = policy_path(Path(path).expanduser(), last)
+        raise unknown("argument", name, ["last", "model", *_OBJECTS[1:]])
+    file = stored_path(Path(path).expanduser(), last)
+    if stored.holds(file, "model"):
+        from .fitting.model import read_model
+
+        return read_model(file, model)
     policy = policy_file.read(file, encoder)
     policy.folder = run_around(file)
     policy.env |= env
     return policy
+
+
+def load_policy(path: PathLike, last: bool = False) -> Policy:
+    found = load(path, last)
+    if not isinstance(found, Policy):
+        raise SettingError(f"{path} holds a fitted {found.name}, not a policy: use canter predict")
+    return found
 
 
 def _carry_out(
@@ -144,10 +177,7 @@ def _carry_out(
     resuming: bool = False,
 ) -> Run:
     """The folder is made last, so that a run which cannot start leaves nothing behind."""
-    if not isinstance(callbacks, list | tuple) or not all(map(callable, callbacks)):
-        raise SettingError("callbacks must be a list of functions, which each take a Status")
-    if not isinstance(loggers, list | tuple) or not all(hasattr(x, "log") for x in loggers):
-        raise SettingError("loggers must be a list of objects, which each have log(row)")
+    check_hooks(callbacks, loggers)
     recipe, seed = plan.recipe, plan.run.seed
     round_size = plan.agent.episodes_per_round(plan.config)
     in_parallel = recipe.native or recipe.config.workers > 0
@@ -159,6 +189,8 @@ def _carry_out(
         stack.enter_context(borrowed_globals(seed, "training"))
         setup = Setup(recipe.task, runtime, seed, plan.n_envs, plan.horizon, plan.encoder)
         agent = plan.agent(plan.config, setup)
+        if plan.start is not None:
+            agent.start_from(plan.start)  # type: ignore[attr-defined]
         envs = recipe.vector(plan.n_envs, runtime.env_threads, lockstep=round_size is None)
         stack.callback(envs.close)
         clip = (

@@ -3,6 +3,7 @@
 Arrays pass through a shard at a time, so a replay of any size needs a few extra megabytes.
 """
 
+import contextlib
 import json
 import math
 import zipfile
@@ -15,11 +16,10 @@ import safetensors.numpy
 import torch
 import zstandard
 
-from ..agents.policy_file import check_format, damaged
-from ..errors import FileError
+from ..agents.stored import FORMAT, check_format, damaged
+from ..errors import CanterError, FileError
 from ..runtime import machine
 
-FORMAT = 2
 SHARD = 2**22  # bytes of arrays in a shard, give or take a factor of two
 LARGEST_MEMBER = 2**28
 _ARRAY = "<array>"
@@ -62,6 +62,18 @@ def read(path: Path) -> Any:
         raise FileError(f"{path} does not fit in memory: {error}") from None
     except Exception as error:  # a stranger's file can be wrong in any way
         raise damaged(path, "checkpoint", error) from None
+
+
+@contextlib.contextmanager
+def fitting(path: Path) -> Iterator[None]:
+    """For loading a checkpoint's state into a run."""
+    try:
+        yield
+    except CanterError:
+        raise
+    except Exception as error:
+        detail = " ".join(repr(error).split())[:200]
+        raise FileError(f"{path} does not fit this run's settings: {detail}") from None
 
 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:

@@ -15,7 +15,14 @@ _BAR = "{percentage:3.0f}%|{bar}| {desc}"
 
 
 class Console:
-    def __init__(self, total: int, start: int, shown: bool) -> None:
+    def __init__(
+        self,
+        total: int,
+        start: int,
+        shown: bool,
+        labels: tuple[str, ...] = ("return", "eval", "steps"),
+    ) -> None:
+        self._labels = labels
         self._total, self._shown = total, shown
         self._start, self._started = start, time.perf_counter()
         self._bar: Any = None
@@ -31,13 +38,13 @@ class Console:
         """The time left counts evaluations too, since the user waits through them."""
         rate = (steps - self._start) / (time.perf_counter() - self._started)
         left = tqdm.format_interval(max(self._total - steps, 0) / rate) if rate else "?"
-        returns = f"return {number(training)}  eval {number(evaluation)}"
-        text = f"{steps:,}/{self._total:,}  {returns}  {rate:,.0f} steps/s  {left} left"
+        returns = f"{self._labels[0]} {number(training)}  {self._labels[1]} {number(evaluation)}"
+        text = f"{steps:,}/{self._total:,}  {returns}  {rate:,.0f} {self._labels[2]}/s  {left} left"
         if self._bar is not None:
             self._bar.n = min(steps, self._total)
             self._bar.set_description_str(text)
         elif self._shown:
-            self.say(f"step {text}")
+            self.say(f"{self._labels[2][:-1]} {text}")
         self._wait()
 
     def _wait(self) -> None:

@@ -11,16 +11,16 @@ from typing import IO, Self
 
 import filelock
 
-from ..agents.policy_file import check_format, damaged
+from ..agents.stored import FORMAT, check_format, damaged
 from ..errors import FileError
 
-FORMAT = 2
 VERSION = "canter.json"
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
 BEST = "policy.safetensors"
 LAST = "last.safetensors"
+MODEL = "model.safetensors"
 CHECKPOINT = "checkpoint.zip"
 
 
@@ -67,27 +67,32 @@ class RunFolder:
         with self.replacing(name) as file:
             file.write(data)
 
-    @contextlib.contextmanager
-    def replacing(self, name: str) -> Iterator[IO[bytes]]:
-        """A file that takes the name only once it is whole and on the disk."""
-        partial = self.path / f".{name}.partial"
-        try:
+    def replacing(self, name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+        return new_file(self.path / name)
+
+
+@contextlib.contextmanager
+def new_file(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes its name only once it is whole and on the disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.unlink(missing_ok=True)
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+        if os.name == "posix":  # the new name is itself a write, to the folder
+            descriptor = os.open(path.parent, os.O_RDONLY)
+            with contextlib.suppress(OSError):  # which some file systems cannot flush
+                os.fsync(descriptor)
+            os.close(descriptor)
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with contextlib.suppress(OSError):
             partial.unlink(missing_ok=True)
-            with partial.open("xb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self.path / name)
-            if os.name == "posix":  # the new name is itself a write, to the folder
-                descriptor = os.open(self.path, os.O_RDONLY)
-                with contextlib.suppress(OSError):  # which some file systems cannot flush
-                    os.fsync(descriptor)
-                os.close(descriptor)
-        except OSError as error:
-            raise FileError(f"cannot write {self.path / name}: {error.strerror}") from None
-        finally:
-            with contextlib.suppress(OSError):
-                partial.unlink(missing_ok=True)
 
 
 def _claim(parent: Path, name: str) -> Path:
@@ -101,7 +106,7 @@ def _claim(parent: Path, name: str) -> Path:
 
 
 def check_unused(path: Path) -> None:
-    for name in (CONFIG, METRICS, SUMMARY, BEST, LAST, CHECKPOINT):
+    for name in (CONFIG, METRICS, SUMMARY, BEST, LAST, MODEL, CHECKPOINT):
         if (path / name).exists():
             advice = ", or resume that run" if (path / VERSION).exists() else ""
             raise FileError(f"{path} already holds a {name}: choose another folder{advice}")
@@ -124,8 +129,8 @@ def run_around(file: Path) -> Path | None:
     return folder if (folder / VERSION).exists() else None
 
 
-def policy_path(path: Path, last: bool) -> Path:
-    """The policy file that `path`, a run folder or the file itself, stands for."""
+def stored_path(path: Path, last: bool = False) -> Path:
+    """The policy or model file that `path`, a run folder or the file itself, stands for."""
     if path.is_file():
         if last:
             raise FileError(f"{path} holds one policy: name its run folder to get the last one")
@@ -133,6 +138,8 @@ def policy_path(path: Path, last: bool) -> Path:
     if not path.exists():
         raise FileError(f"there is no run folder or policy file at {path}")
     check_is_run(path)
+    if (path / MODEL).is_file():
+        return path / MODEL
     file = path / (LAST if last else BEST)
     if not file.is_file():
         raise FileError(f"{path} has no {file.name} yet: the run stopped before it saved one")

@@ -11,7 +11,7 @@ from ..agents.policy import Policy
 from ..envs.model import Model
 from ..envs.recipe import describe
 from ..errors import SettingError
-from .figures import save_figure
+from .figures import literal, save_figure
 
 MOST_LABELS = 20  # cells along a side that still have room for a number
 
@@ -75,5 +75,5 @@ def draw_values(policy: Policy, path: str | Path) -> None:
     axes.quiver(column, row - 0.12 * labelled, right, down, scale=2.4, **shape)
     for (y, x), value in np.ndenumerate(values) if labelled else ():
         text, drop = (signs[y, x], 0) if np.isnan(value) else (f"{value:.3g}", 0.3)
-        axes.text(x, y + drop, str(text), ha="center", va="center", size=9, parse_math=False)
+        axes.text(x, y + drop, literal(text), ha="center", va="center", size=9)
     save_figure(figure, path)

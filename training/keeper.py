@@ -21,7 +21,9 @@ class Keeper:
         self._unwritten: bytes | None = None
         self.best: float | None = None
         if (folder.path / BEST).exists():
-            self.best = policy_file.read(folder.path / BEST, plan.encoder).notes.get("evaluation")
+            self.best = policy_file.read(folder.path / BEST, plan.own_encoder).notes.get(
+                "evaluation"
+            )
 
     def evaluate(self, policy: Policy, purpose: str, episodes: int | None = None) -> Evaluation:
         """On envs and seeds of its own, so that training goes the same with or without it."""

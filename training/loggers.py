@@ -4,14 +4,37 @@ import json
 import math
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
+
+from ..errors import SettingError
 
 Row = dict[str, Any]
 
 
 class Logger(Protocol):
     def log(self, row: Row) -> None: ...
+
+
+@dataclass(frozen=True)
+class Status:
+    """What a callback receives, once for each row of the log."""
+
+    row: Row
+    policy: Any  # the Policy being trained, or the Model being fitted: it changes as they go on
+    path: Path
+    stop: Callable[[], None]  # ends the run as if its budget were spent
+
+
+Callback = Callable[[Status], Any]
+
+
+def check_hooks(callbacks: Any, loggers: Any) -> None:
+    if not isinstance(callbacks, list | tuple) or not all(map(callable, callbacks)):
+        raise SettingError("callbacks must be a list of functions, which each take a Status")
+    if not isinstance(loggers, list | tuple) or not all(hasattr(x, "log") for x in loggers):
+        raise SettingError("loggers must be a list of objects, which each have log(row)")
 
 
 class MetricsFile:

@@ -4,15 +4,19 @@ The order is the config classes' defaults, the preset, the config file, then fla
 """
 
 import dataclasses
+import os
+import typing
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from ..agents.base import BaseAgent, BaseConfig
+from ..agents import policy_file
+from ..agents.base import AgentConfig, BaseAgent, BaseConfig
 from ..agents.presets import DEFAULT, preset_layers
 from ..agents.registry import AGENTS, check_action_space, find_agent
+from ..agents.warm_start import settings_of
 from ..envs.config import EnvConfig
 from ..envs.recipe import Recipe
 from ..envs.record import MARKER, check_complete, from_record, has_marker, to_record
@@ -20,6 +24,7 @@ from ..errors import SettingError, unknown
 from ..runtime.config import RuntimeConfig
 from ..settings import Settings, kinds
 from .config import RunConfig
+from .folder import LAST, stored_path
 
 _OTHER_NAMES = {  # habits from other libraries, which no likeness of spelling would find
     "lr": "learning_rate",
@@ -39,7 +44,12 @@ class Plan:
     recipe: Recipe
     run: RunConfig
     runtime: RuntimeConfig
-    encoder: nn.Module | None
+    encoder: nn.Module | None  # the user's own, or a fitted one
+    start: Any = None  # the network whose weights it starts from
+
+    @property
+    def own_encoder(self) -> nn.Module | None:
+        return self.encoder if getattr(self.config, "encoder", None) == "custom" else None
 
     @property
     def horizon(self) -> int:
@@ -54,7 +64,7 @@ class Plan:
     @property
     def needs_python(self) -> bool:
         """Whether the run involves objects that only a Python program can pass again."""
-        return self.encoder is not None or has_marker(self.record())
+        return self.own_encoder is not None or has_marker(self.record())
 
     def check_continues(self, stored: Mapping[str, Any], names: Iterable[str]) -> None:
         """Raise if one of these settings was stored as data, and is now something else."""
@@ -73,9 +83,13 @@ class Plan:
 
 
 def resolve(
-    given: Mapping[str, Any], from_file: Mapping[str, Any], untrusted: Path | None = None
+    given: Mapping[str, Any],
+    from_file: Mapping[str, Any],
+    untrusted: Path | None = None,
+    begun: bool = False,
 ) -> Plan:
-    """`agent` and `env` may come from either mapping, like any setting."""
+    """`agent` and `env` may come from either mapping, like any setting. If the run in
+    `untrusted` has `begun`, what it once took from other runs is in its own files."""
     chosen = [from_record(from_file), dict(given)]
     merged = chosen[0] | chosen[1]
     for name in ("agent", "env"):
@@ -86,7 +100,10 @@ def resolve(
     classes = (RunConfig, agent.Config, EnvConfig, RuntimeConfig)
     _check_names(merged, classes)
     encoder = merged.get("encoder")
-    if isinstance(encoder, nn.Module):
+    if _is_folder(encoder):
+        path = Path(os.fspath(merged["encoder"])).expanduser().resolve()
+        chosen.append({"encoder": "fitted", "encoder_from": path})
+    elif isinstance(encoder, nn.Module):
         chosen.append({"encoder": "custom"})
     elif callable(encoder):
         raise SettingError("encoder must be an nn.Module itself, not a class or a function")
@@ -95,7 +112,21 @@ def resolve(
     recipe = Recipe(merged["env"], EnvConfig.pick(merged), untrusted)
     check_action_space(agent, recipe.task)
     preset, env_id = str(merged.get("preset") or DEFAULT), recipe.spec.id if recipe.spec else None
-    values = _merge(preset_layers(agent.name, preset, env_id, recipe.task.kind) + chosen, classes)
+    own = encoder if isinstance(encoder, nn.Module) else None
+    start, layers = None, preset_layers(agent.name, preset, env_id, recipe.task.kind)
+    if merged.get("init_from") and not begun:
+        source = Path(merged["init_from"]).expanduser().resolve()
+        start = policy_file.read(stored_path(source), own).network
+        start.task.check_fits(recipe.task)
+        layers.append({k: v for k, v in settings_of(start).items() if k in kinds(agent.Config)})
+        chosen.append({"init_from": source})
+    values = _merge(layers + chosen, classes)
+    if values.get("encoder") == "fitted":
+        earlier = policy_file.read(untrusted / LAST).network if begun and untrusted else start
+        own = _fitted_encoder(values.get("encoder_from"), earlier)
+        own.freeze(AgentConfig.pick(values).freeze_encoder)
+    elif agent.Config.pick(values).as_dict().get("freeze_encoder"):
+        raise SettingError("freeze_encoder needs a fitted encoder: give encoder a fit's folder")
     from_preset = (values.keys() - merged.keys()) & kinds(EnvConfig).keys()
     recipe = recipe.changed(**{name: values[name] for name in from_preset})
     plan = Plan(
@@ -104,11 +135,30 @@ def resolve(
         recipe,
         RunConfig.pick(values | {"preset": preset}),
         RuntimeConfig.pick(values),
-        encoder if isinstance(encoder, nn.Module) else None,
+        own,
+        start,
     )
     agent.check_task(plan.config, recipe.task)
     agent.check_budget(plan.config, plan.run.steps, plan.n_envs)
     return plan
+
+
+def _is_folder(encoder: Any) -> bool:
+    """Whether it is a path, and not the name of a built-in encoder or a misspelling of one."""
+    names = typing.get_args(kinds(AgentConfig)["encoder"])
+    if isinstance(encoder, str) and encoder.lower() not in names:
+        return os.sep in encoder or Path(encoder).exists()
+    return isinstance(encoder, os.PathLike)
+
+
+def _fitted_encoder(path: Any, earlier: Any) -> Any:
+    from .fitting.encoded import encoder_source
+
+    if earlier is not None and earlier.fitted is not None:
+        return earlier.fitted
+    if path is None:
+        raise SettingError("for encoder, give the folder of a fit")
+    return encoder_source(path).encoder()
 
 
 def _check_names(values: Mapping[str, Any], classes: Iterable[type[Settings]]) -> None:

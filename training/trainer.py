@@ -3,9 +3,6 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +11,7 @@ from ..agents.base import BaseAgent
 from ..agents.parts.schedules import Every
 from ..agents.policy import Policy
 from ..envs.collector import EPISODE_CAP, Collector
-from ..errors import CanterError, Diverged, FileError
+from ..errors import Diverged, FileError
 from ..seeding import GlobalGenerators, seeds
 from ..state import Stateful
 from . import checkpoint
@@ -22,25 +19,12 @@ from .console import Console, command
 from .evaluation import Evaluation
 from .folder import BEST, CHECKPOINT, METRICS, RunFolder
 from .keeper import Keeper
-from .loggers import Logger, Loggers, MetricsFile, Row
+from .loggers import Callback, Logger, Loggers, MetricsFile, Row, Status
 from .plan import Plan
 from .signals import Forced, Signals
 from .tally import Tally
 
 CHECKPOINT_SHARE = 0.01  # of training time, at most
-
-
-@dataclass(frozen=True)
-class Status:
-    """What a callback receives, once for each row of the log."""
-
-    row: Row
-    policy: Policy  # the one being trained: it changes as the run goes on
-    path: Path
-    stop: Callable[[], None]  # ends the run as if its budget were spent
-
-
-Callback = Callable[[Status], Any]
 
 
 class Trainer(Stateful):
@@ -83,14 +67,9 @@ class Trainer(Stateful):
         if not path.exists():
             return
         state = checkpoint.read(path)
-        try:
+        with checkpoint.fitting(path):
             exact = self.collector.restore(state["collector"])
             self.load_state_dict(state)
-        except CanterError:
-            raise
-        except Exception as error:
-            detail = " ".join(repr(error).split())[:200]
-            raise FileError(f"{path} does not fit this run's settings: {detail}") from None
         if not exact:
             purpose = f"envs from {self.agent.steps}"
             self.collector.start(seeds(self.plan.run.seed, purpose, self.collector.envs.count))
@@ -115,6 +94,8 @@ class Trainer(Stateful):
                 self.console.say(line)
             self._next_checkpoint = time.perf_counter() + plan.run.checkpoint_seconds
             with self._saving_on_failure():
+                if self.agent.steps == 0 and getattr(plan.config, "init_from", None):
+                    self._evaluate()  # so that the best policy is never worse than the given one
                 self._loop()
                 if self.evaluated_at != self.agent.steps:
                     self._log()
@@ -122,7 +103,7 @@ class Trainer(Stateful):
             self._show()
             self._checkpoint()
             self.tally.stop()
-            best = policy_file.read(self.folder.path / BEST, plan.encoder)
+            best = policy_file.read(self.folder.path / BEST, plan.own_encoder)
             best.env = self._policy().env
             with self._saving_on_failure():
                 return best, self.keeper.evaluate(best, "score", plan.run.score_episodes)

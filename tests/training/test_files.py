@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import canter
-from canter.agents import policy_file
+import canter.agents.stored
 from canter.errors import CanterError, FileError, SettingError
 from canter.training import checkpoint
 from canter.training.config_file import LARGEST_FILE, read_config, to_yaml
@@ -144,7 +144,7 @@ def forged(stored, change, version="2"):
     metadata = {
         "canter_format": version,
         "policy": text,
-        "crc32": policy_file._checksum(text, tensors),
+        "crc32": canter.agents.stored.checksum(text, tensors),
     }
     safetensors.torch.save_file(tensors, "forged", metadata)
     return "forged"

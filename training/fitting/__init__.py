@@ -1,0 +1,1 @@
+"""`fit`: supervised and generative models on the user's own data."""
