@@ -7,10 +7,15 @@ if TYPE_CHECKING:
     from .agents.policy import Policy
     from .envs.recipe import make_env
     from .errors import CanterError
+    from .experiments.comparing import compare
+    from .experiments.reporting import report
+    from .experiments.sb3.importing import import_sb3
+    from .experiments.tuning import tune
     from .training.api import Run, load, resume, train
     from .training.checkup import check
     from .training.collecting import collect
     from .training.evaluation import evaluate
+    from .training.exporting import export
     from .training.fitting.api import Fit, fit
     from .training.grid_picture import draw_values
     from .training.watching import watch
@@ -22,13 +27,18 @@ __all__ = [
     "Run",
     "check",
     "collect",
+    "compare",
     "draw_values",
     "evaluate",
+    "export",
     "fit",
+    "import_sb3",
     "load",
     "make_env",
+    "report",
     "resume",
     "train",
+    "tune",
     "watch",
 ]
 
@@ -43,6 +53,11 @@ _HOMES = {
     "draw_values": ".training.grid_picture",
     "evaluate": ".training.evaluation",
     "fit": ".training.fitting.api",
+    "compare": ".experiments.comparing",
+    "report": ".experiments.reporting",
+    "tune": ".experiments.tuning",
+    "import_sb3": ".experiments.sb3.importing",
+    "export": ".training.exporting",
     "load": ".training.api",
     "make_env": ".envs.recipe",
     "resume": ".training.api",

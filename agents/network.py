@@ -11,7 +11,7 @@ from ..envs.observations import MASK
 from ..envs.task import Task
 from ..networks import heads, inputs
 from ..networks.activations import ACTIVATIONS
-from ..networks.mlp import MLPEnsemble
+from ..networks.mlp import MLP, MLPEnsemble
 from ..networks.noisy import make_noisy
 from ..networks.recurrent import Recurrent
 from ..settings import Settings, setting
@@ -37,7 +37,10 @@ class Design(Settings):
     atoms: int = setting(51, "", low=2)
     noisy: bool = False
     noisy_sigma: float = 0.5
-    n_critics: int = setting(2, "", low=1)
+    n_critics: int = setting(2, "", low=0)
+    # For policies from Stable-Baselines3: dense layers after its filters, and gSDE's clipped mean.
+    trunk: tuple[int, ...] = setting((), "", low=1)
+    clip_mean: float = 0.0
 
 
 class Network(nn.Module):
@@ -58,6 +61,9 @@ class Network(nn.Module):
         layers = list(self.inputs)
         self._readers = list(zip([leaf.key for leaf in observations.leaves], layers, strict=True))
         self.encoder, features = build_encoder(observations, layers, config, custom)
+        if design.trunk:
+            trunk = MLP(features, design.trunk, ACTIVATIONS[config.activation])
+            self.encoder, features = nn.Sequential(self.encoder, trunk), trunk.out_features
         self.recurrent, self.state_size = None, 0
         if design.recurrent != "none":
             self.recurrent = Recurrent(features, design.memory_size, design.recurrent)
@@ -71,7 +77,7 @@ class Network(nn.Module):
         elif design.head == "policy+value":
             encoder, features = build_encoder(observations, layers, config, custom)
             self.critic = nn.Sequential(encoder, heads.ValueHead(features))
-        elif design.head in ("squashed", "deterministic"):
+        elif design.head in ("squashed", "deterministic") and design.n_critics:
             encoder, features = build_encoder(observations, layers, config, custom, shallow=True)
             shape = (config.net_arch, ACTIVATIONS[config.activation], config.layer_norm)
             critics = MLPEnsemble(design.n_critics, features + task.actions.size, *shape)
@@ -164,7 +170,7 @@ def _head(task: Task, config: NetworkConfig, design: Design, features: int) -> n
     if design.head in ("q", "dueling"):
         return (heads.DuelingHead if dueling else heads.QHead)(features, counts[0])
     if design.head == "squashed":
-        return heads.SquashedGaussianHead(features, size)
+        return heads.SquashedGaussianHead(features, size, design.clip_mean)
     if design.head == "deterministic":
         return heads.DeterministicHead(features, size)
     if counts:

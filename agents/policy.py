@@ -93,7 +93,7 @@ class Policy:
         if isinstance(self.network.head, QHead):
             return self.q_values(obs, mask).max(-1)
         if self.network.critic is None:
-            raise SettingError("this policy learned no values: train it with baseline='learned'")
+            raise SettingError("this policy learned no values: it has no critic")
         if self.task.masked and mask is None:  # a critic does not read the mask
             mask = np.ones((*self._rows(obs), sum(self.task.actions.counts)), bool)
         return self._answer(obs, mask, lambda x: self.network.value(x) * self.network.reward_scale)

@@ -18,8 +18,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ..errors import FileError, SettingError
+from ..formats import FORMAT, check_format, damaged
 
-FORMAT = 2
 LONGEST_DESCRIPTION = 2**24  # characters
 
 
@@ -44,7 +44,7 @@ def reading(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, T
             metadata = file.metadata() or {}
             if "canter_format" not in metadata or kind not in metadata:
                 raise FileError(f"{path} is a safetensors file, but not a Canter {kind}")
-            check_format(path, metadata["canter_format"], FORMAT)
+            check_format(path, metadata["canter_format"])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if len(metadata[kind]) > LONGEST_DESCRIPTION:
             raise ValueError(f"its description is over {LONGEST_DESCRIPTION:,} characters")
@@ -67,16 +67,6 @@ def load_into(module: nn.Module, tensors: Mapping[str, Tensor], what: str) -> No
     except RuntimeError as error:
         detail = " ".join(str(error).split())[:300]
         raise SettingError(f"the {what} is not like the trained one: {detail}") from None
-
-
-def check_format(path: Path, found: Any, known: int) -> None:
-    if int(found) > known:
-        raise FileError(f"{path} has format {found}, and this Canter reads up to {known}: upgrade")
-
-
-def damaged(path: Path, what: str, error: Exception) -> FileError:
-    detail = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-    return FileError(f"{path} is damaged or is not a Canter {what}: {detail[:200]}")
 
 
 @contextlib.contextmanager

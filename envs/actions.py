@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ..errors import EnvError, SettingError
-from .observations import category_counts
+from .observations import category_counts, namespace
 
 
 class Actions:
@@ -31,6 +31,12 @@ class Actions:
             self.bounded = bool(bounded.all())
             self._centre = np.where(bounded, (low + high) / 2, np.clip(0, space.low, space.high))
             self._reach = np.where(bounded, (high - low) / 2, 1.0)
+            self._bounds = (
+                self._centre,
+                self._reach,
+                space.low.astype(float),
+                space.high.astype(float),
+            )
         else:
             raise SettingError(
                 f"no agent takes a {type(space).__name__} action space: use an action wrapper "
@@ -41,14 +47,15 @@ class Actions:
         self._start = getattr(space, "start", 0)
         self._offsets = np.cumsum([0, *self.counts[:-1]])
 
-    def to_env(self, actions: np.ndarray) -> np.ndarray:
+    def to_env(self, actions: Any) -> Any:
         """A batch of the agent's actions as a new array of legal ones for the env."""
-        space = self.space
-        actions = actions.reshape(len(actions), *space.shape)
+        space, xp = self.space, namespace(actions)
+        actions, dtype = actions.reshape(-1, *space.shape), getattr(xp, space.dtype.name)
         if self.counts:
-            return (actions + self._start).astype(space.dtype, copy=False)
-        scaled = np.clip(self._centre + self._reach * actions, space.low, space.high)
-        return (scaled if space.dtype.kind == "f" else np.rint(scaled)).astype(space.dtype)
+            return xp.asarray(actions + xp.asarray(self._start), dtype=dtype)
+        centre, reach, low, high = map(xp.asarray, self._bounds)
+        scaled = xp.minimum(xp.maximum(centre + reach * actions, low), high)
+        return xp.asarray(scaled if space.dtype.kind == "f" else xp.round(scaled), dtype=dtype)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
         """A batch of the env's actions as the agent's, [B, size]."""

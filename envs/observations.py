@@ -1,6 +1,7 @@
 """Observations as trees: any nesting of Dict and Tuple becomes a flat dict of batched arrays."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -119,6 +120,11 @@ class Observations:
 
 def category_counts(space: spaces.Discrete | spaces.MultiDiscrete) -> np.ndarray:
     return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)
+
+
+def namespace(array: Any) -> Any:
+    """NumPy, or torch for a tensor: code on this serves an agent and an exported graph alike."""
+    return np if isinstance(array, np.ndarray) else sys.modules["torch"]
 
 
 def select(obs: Obs, rows: np.ndarray) -> Obs:

@@ -24,7 +24,7 @@ _TOO_LONG = f"{MARKER}data>"
 def to_record(source: Any, config: EnvConfig) -> dict[str, Any]:
     wrappers = [name_of_wrapper(wrapper) or wrapper for wrapper in config.wrappers]
     values = {"env": source, **config.as_dict(), "wrappers": wrappers}
-    record = {name: _plain(value) for name, value in values.items()}
+    record = {name: plain(value) for name, value in values.items()}
     for name, instead in (("env_kwargs", {_TOO_LONG: None}), ("wrappers", [_TOO_LONG])):
         if len(json.dumps(record[name])) > LONGEST_VALUE:
             record[name] = instead
@@ -45,19 +45,20 @@ def check_complete(values: Mapping[str, Any]) -> None:
         )
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """As JSON can hold it, with a marker for each Python object."""
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or type(value) in (bool, int, float, str):
         return value
     if type(value) is list:
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if type(value) is tuple:
-        return {TUPLE: _plain(list(value))}
+        return {TUPLE: plain(list(value))}
     if type(value) is dict and all(type(key) is str for key in value):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if type(value) is dict:
-        return {PAIRS: [_plain(list(item)) for item in value.items()]}
+        return {PAIRS: [plain(list(item)) for item in value.items()]}
     return f"{MARKER}{getattr(value, '__name__', type(value).__name__).strip('<>')}>"
 
 

@@ -48,7 +48,7 @@ class DistributionHead(QHead):
 
     def distributions(self, features: Tensor) -> Tensor:
         """[B, actions, atoms]"""
-        outputs = self.linear(features).view(len(features), -1, self.atoms)
+        outputs = self.linear(features).view(features.shape[0], -1, self.atoms)
         return _duel(outputs) if self.dueling else outputs
 
     def means(self, distributions: Tensor) -> Tensor:
@@ -131,7 +131,7 @@ class CategoricalHead(nn.Module):
                 nn.functional.pad(p, (0, widest - p.shape[1]), value=IMPOSSIBLE) for p in parts
             ]
             logits = torch.cat(padded, dim=1)
-        return logits.view(len(logits), -1, widest).log_softmax(-1)
+        return logits.view(logits.shape[0], -1, widest).log_softmax(-1)
 
     def mode(self, log_p: Tensor) -> Tensor:
         return log_p.argmax(-1)
@@ -186,13 +186,16 @@ class SquashedGaussianHead(nn.Module):
 
     LOG_STD_RANGE = (-10.0, 2.0)
 
-    def __init__(self, features: int, size: int) -> None:
+    def __init__(self, features: int, size: int, clip_mean: float = 0.0) -> None:
         super().__init__()
-        self.size = size
+        self.size, self.clip_mean = size, clip_mean
         self.linear = _near_zero(features, 2 * size)
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
-        return self.linear(features)
+        if not self.clip_mean:
+            return self.linear(features)
+        mean, log_std = self.linear(features).chunk(2, dim=1)
+        return torch.cat([mean.clamp(-self.clip_mean, self.clip_mean), log_std], dim=1)
 
     def mode(self, output: Tensor) -> Tensor:
         return output[:, : self.size].tanh()

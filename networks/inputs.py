@@ -69,7 +69,7 @@ class Flatten(nn.Module):
     """[B, ...] → [B, size] as float32, with the values as they are."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.reshape(len(x), -1).float()
+        return x.reshape(x.shape[0], -1).float()
 
 
 class OneHot(nn.Module):
@@ -83,8 +83,8 @@ class OneHot(nn.Module):
         self.register_buffer("shifts", shifts)
 
     def forward(self, x: Tensor) -> Tensor:
-        columns = x.reshape(len(x), -1).long() + self.shifts
-        return torch.zeros(len(x), self.size, device=x.device).scatter_(1, columns, 1.0)
+        columns = x.reshape(x.shape[0], -1).long() + self.shifts
+        return torch.zeros(x.shape[0], self.size, device=x.device).scatter_(1, columns, 1.0)
 
 
 class Pixels(Moments):
@@ -113,9 +113,9 @@ class Pixels(Moments):
         """→ [B, H, W, C]"""
         channels, height, width = self.shape
         planes = channels // self.colours
-        if planes > 1 and self.colours == 1:
+        if planes > 1 and self.colours == 1 and not torch.compiler.is_exporting():
             # This transposes planes into pixels, ten times faster than a strided copy does.
-            x = F.channel_shuffle(x.reshape(len(x), 1, 1, -1).permute(0, 3, 1, 2), planes)
+            x = F.channel_shuffle(x.reshape(x.shape[0], 1, 1, -1).permute(0, 3, 1, 2), planes)
         elif planes > 1:
             x = x.reshape(-1, planes, height * width, self.colours).transpose(1, 2)
         return x.reshape(-1, height, width, channels)

@@ -65,7 +65,7 @@ class Recurrent(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         start = None
         if state is not None:
-            planes = state.reshape(len(state), -1, self.hidden).transpose(0, 1).contiguous()
+            planes = state.reshape(state.shape[0], -1, self.hidden).transpose(0, 1).contiguous()
             start = planes.chunk(2) if self.has_cell else planes
         if lengths is None:
             outputs, end = self.layers(x.transpose(0, 1), start)

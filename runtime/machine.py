@@ -6,11 +6,14 @@ import math
 import os
 import platform
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
-import torch
 
 from ..errors import SettingError
+
+if TYPE_CHECKING:
+    import torch
 
 CGROUPS = Path("/sys/fs/cgroup")
 
@@ -50,8 +53,10 @@ def check_room(what: str, needed: float, setting: str) -> None:
         )
 
 
-def has_bf16(device: torch.device) -> bool:
+def has_bf16(device: "torch.device") -> bool:
     """Whether bfloat16 is native. Emulated, it is slower than float32."""
+    import torch  # only here, so that a pool can be sized before its processes import it
+
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     features = torch.cpu.get_capabilities()

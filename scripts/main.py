@@ -16,6 +16,12 @@ COMMANDS = {
     "watch": "show a policy at play, in a window or as a video",
     "values": "draw a policy's values and actions on a grid",
     "check": "try an env before a long run",
+    "compare": "train agents side by side, SB3's among them, over envs and seeds",
+    "report": "write runs up as one page, picture or table",
+    "dashboard": "watch runs live in a browser",
+    "tune": "search for better settings",
+    "export": "write a policy as an ONNX graph",
+    "import-sb3": "turn a saved SB3 model into a policy",
     "collect": "record a policy's transitions in an .npz file",
     "fit": "fit a supervised or generative model to your data",
     "predict": "apply a fitted model to new data",
@@ -34,7 +40,7 @@ class Parser(argparse.ArgumentParser):
     """Reports a mistake in one line, with the nearest flag."""
 
     def __init__(self, command: str, **options: Any) -> None:
-        description = COMMANDS[command].capitalize() + "."
+        description = f"{COMMANDS[command][0].upper()}{COMMANDS[command][1:]}."
         super().__init__(
             f"canter {command}", description=description, allow_abbrev=False, **options
         )
@@ -57,7 +63,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         elif words[0] not in COMMANDS:
             raise unknown("command", words[0], COMMANDS)
         else:
-            return importlib.import_module(f".{words[0]}", __package__).main(words[1:]) or 0
+            return (
+                importlib.import_module(f".{words[0].replace('-', '_')}", __package__).main(
+                    words[1:]
+                )
+                or 0
+            )
     except CanterError as error:
         if isinstance(error, EnvCrash):  # the user's own code failed, and they need to see where
             print(error.trace, end="", file=sys.stderr)

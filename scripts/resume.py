@@ -10,7 +10,7 @@ def main(words: list[str]) -> None:
     parser = Parser("resume")
     parser.add_argument("path", metavar="RUN", help="a run folder")
     parser.add_argument("--steps", metavar="N", help="a new total; schedules keep their lengths")
-    add_flags(parser, RunConfig, only=["stop_at"])
+    add_flags(parser, RunConfig, only=["stop_at", "wandb", "tensorboard"])
     add_flags(parser, RuntimeConfig, only=["device", "threads"])
     flags = vars(parser.parse_args(with_dashes(words)))
 

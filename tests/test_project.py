@@ -15,7 +15,7 @@ from helpers import ROOT
 
 from canter.training.plan import resolve
 
-FLOORS = ("agents", "envs", "networks", "runtime", "scripts", "training")
+FLOORS = ("agents", "envs", "experiments", "networks", "runtime", "scripts", "training")
 
 
 def run(*command):

@@ -20,7 +20,8 @@ from ..runtime.runtime import Runtime
 from ..seeding import borrowed_globals, seeds
 from .config import RunConfig
 from .config_file import parse_yaml, read_config, to_yaml
-from .console import command, number
+from .console import command, number, say
+from .evaluation import Evaluation
 from .folder import (
     CHECKPOINT,
     CONFIG,
@@ -34,11 +35,20 @@ from .folder import (
 from .loggers import Callback, Logger, check_hooks
 from .plan import Plan, resolve
 from .tally import Tally
+from .trackers import Trackers, wanted
 from .trainer import Trainer
 
 PathLike = str | os.PathLike[str]
-_OBJECTS = ("agent", "env", "env_kwargs", "wrappers", "encoder")
-_MAY_CHANGE = ("stop_at", "device", "threads", "workers", "checkpoint_seconds")
+OBJECTS = ("agent", "env", "env_kwargs", "wrappers", "encoder")
+_MAY_CHANGE = (
+    "stop_at",
+    "device",
+    "threads",
+    "workers",
+    "checkpoint_seconds",
+    "wandb",
+    "tensorboard",
+)
 
 
 @dataclass(frozen=True)
@@ -113,7 +123,7 @@ def resume(
         with RunFolder(path) as folder:
             settings |= {} if steps is None else {"steps": steps}
             return resume_fit(folder, settings, callbacks, loggers, progress)
-    for name in settings.keys() - {*_OBJECTS, *_MAY_CHANGE}:
+    for name in settings.keys() - {*OBJECTS, *_MAY_CHANGE}:
         raise SettingError(
             f"a resumed run cannot change {name}, only steps, {', '.join(_MAY_CHANGE)}"
         )
@@ -128,7 +138,7 @@ def resume(
             if _reached(path):  # else the run would end again at once
                 settings.setdefault("stop_at", None)
         plan = resolve(settings, before, path.resolve(), (path / CHECKPOINT).exists())
-        plan.check_continues(before, _OBJECTS)
+        plan.check_continues(before, OBJECTS)
         return _carry_out(plan, lambda: folder, tally, callbacks, loggers, progress, resuming=True)
 
 
@@ -148,7 +158,7 @@ def load(
     or `env_kwargs` again too.
     """
     for name in env.keys() - {"env", "env_kwargs", "wrappers"}:
-        raise unknown("argument", name, ["last", "model", *_OBJECTS[1:]])
+        raise unknown("argument", name, ["last", "model", *OBJECTS[1:]])
     file = stored_path(Path(path).expanduser(), last)
     if stored.holds(file, "model"):
         from .fitting.model import read_model
@@ -178,8 +188,8 @@ def _carry_out(
 ) -> Run:
     """The folder is made last, so that a run which cannot start leaves nothing behind."""
     check_hooks(callbacks, loggers)
+    wanted(plan.run)
     recipe, seed = plan.recipe, plan.run.seed
-    round_size = plan.agent.episodes_per_round(plan.config)
     in_parallel = recipe.native or recipe.config.workers > 0
     rehearses = plan.agent.rehearse is not BaseAgent.rehearse
     busy_envs = in_parallel and rehearses and plan.n_envs > 2
@@ -191,18 +201,7 @@ def _carry_out(
         agent = plan.agent(plan.config, setup)
         if plan.start is not None:
             agent.start_from(plan.start)  # type: ignore[attr-defined]
-        envs = recipe.vector(plan.n_envs, runtime.env_threads, lockstep=round_size is None)
-        stack.callback(envs.close)
-        clip = (
-            recipe.task.atari if recipe.config.clip_rewards is None else recipe.config.clip_rewards
-        )
-        collector = Collector(
-            envs,
-            recipe.task,
-            round_size=round_size,
-            clip_rewards=clip,
-            life_loss=recipe.config.life_loss,
-        )
+        collector = open_collector(plan, runtime, stack)
         folder = stack.enter_context(open_folder())
         trainer = Trainer(plan, agent, collector, folder, tally, callbacks)
         if resuming:
@@ -213,7 +212,8 @@ def _carry_out(
                 )
             folder.write_config(to_yaml(plan.record()))
             (folder.path / SUMMARY).unlink(missing_ok=True)
-        policy, result = trainer.run(loggers, progress)
+        trackers = Trackers(plan.run, folder.path, plan.record(), agent.steps, say)
+        policy, result = trainer.run([*loggers, stack.enter_context(trackers)], progress)
         updates = agent.updates
         if updates == 0 and agent.steps >= plan.run.steps:
             raise SettingError(
@@ -223,17 +223,40 @@ def _carry_out(
         run = Run(
             folder.path, policy, agent.steps, updates, tally.seconds, result.mean, trainer.reached
         )
-        summary = {"agent": plan.agent.name, "env": recipe.name, "seed": seed}
-        summary |= {
-            name: getattr(run, name) for name in ("steps", "updates", "seconds", "score", "reached")
-        }
-        summary |= {"score_std": result.std, "score_episodes": len(result.returns)}
-        summary |= {"score_cut": sum(result.cut), "best_step": policy.notes["steps"]}
-        summary |= {"episodes": tally.episodes, "runtime": str(runtime)}
-        folder.write(SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
+        figures = {name: getattr(run, name) for name in ("steps", "updates", "reached")}
+        summary = write_summary(
+            plan, folder, tally, policy, result, figures | {"runtime": str(runtime)}
+        )
+        trackers.finish(summary, policy)
     if progress:
         print(_closing_words(plan, run, summary))
     return run
+
+
+def open_collector(plan: Plan, runtime: Runtime, stack: contextlib.ExitStack) -> Collector:
+    recipe, round_size = plan.recipe, plan.agent.episodes_per_round(plan.config)
+    envs = recipe.vector(plan.n_envs, runtime.env_threads, lockstep=round_size is None)
+    stack.callback(envs.close)
+    clip = recipe.task.atari if recipe.config.clip_rewards is None else recipe.config.clip_rewards
+    learned = {"clip_rewards": clip, "life_loss": recipe.config.life_loss}
+    return Collector(envs, recipe.task, round_size=round_size, **learned)
+
+
+def write_summary(
+    plan: Plan,
+    folder: RunFolder,
+    tally: Tally,
+    best: Policy,
+    result: Evaluation,
+    figures: dict[str, Any],
+) -> dict[str, Any]:
+    summary = {"agent": plan.agent.name, "env": plan.recipe.name, "seed": plan.run.seed}
+    summary |= {"score": result.mean, "seconds": tally.seconds, **figures}
+    summary |= {"score_std": result.std, "score_episodes": len(result.returns)}
+    summary |= {"score_cut": sum(result.cut), "best_step": best.notes["steps"]}
+    summary |= {"episodes": tally.episodes, "evaluation_seconds": tally.outside}
+    folder.write(SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
+    return summary
 
 
 def _reached(path: Path) -> bool:

@@ -16,8 +16,8 @@ import safetensors.numpy
 import torch
 import zstandard
 
-from ..agents.stored import FORMAT, check_format, damaged
 from ..errors import CanterError, FileError
+from ..formats import FORMAT, check_format, damaged
 from ..runtime import machine
 
 SHARD = 2**22  # bytes of arrays in a shard, give or take a factor of two
@@ -42,7 +42,7 @@ def read(path: Path) -> Any:
             if any(member.file_size > LARGEST_MEMBER for member in archive.infolist()):
                 raise ValueError(f"a member is over {LARGEST_MEMBER:,} bytes, the limit")
             document = json.loads(archive.read("state.json"))
-            check_format(path, document["format"], FORMAT)
+            check_format(path, document["format"])
             arrays: dict[int, np.ndarray] = {}
             state = _decode(document["state"], arrays, [machine.free_memory()])
             missing = sum(array.size for array in arrays.values())

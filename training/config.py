@@ -7,7 +7,18 @@ from ..settings import Settings, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunConfig(Settings):
+class TrackingConfig(Settings):
+    """Trackers"""
+
+    wandb: str | None = setting(
+        None, "send the settings, log, video and policy to this W&B project"
+    )
+    wandb_group: str | None = setting(None, "the group of runs there")
+    tensorboard: bool = setting(False, "write TensorBoard's event files in the run folder")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(TrackingConfig):
     """Run"""
 
     preset: str = setting("default", "a named set of settings")
@@ -33,3 +44,8 @@ class RunConfig(Settings):
         super().__post_init__()
         if self.stop_at is not None and self.eval_interval == 0:
             raise SettingError("stop_at needs evaluations, but eval_interval is 0")
+
+    def periods(self) -> tuple[int, int]:
+        """The env steps between evaluations, and between rows of the log."""
+        evaluations = max(self.steps // 20, 1) if self.eval_interval is None else self.eval_interval
+        return evaluations or 2**63, self.log_interval or max(self.steps // 200, 1)

@@ -1,5 +1,6 @@
 """What a run shows as it goes: a bar on a terminal, and plain lines elsewhere. All on stderr."""
 
+import contextlib
 import shlex
 import shutil
 import sys
@@ -44,7 +45,7 @@ class Console:
             self._bar.n = min(steps, self._total)
             self._bar.set_description_str(text)
         elif self._shown:
-            self.say(f"{self._labels[2][:-1]} {text}")
+            say(f"{self._labels[2][:-1]} {text}")
         self._wait()
 
     def _wait(self) -> None:
@@ -53,20 +54,17 @@ class Console:
     def tell(self, message: str) -> None:
         """News that `progress=False` silences."""
         if self._shown:
-            self.say(message)
-
-    def say(self, message: str) -> None:
-        try:
-            if self._bar is None:
-                print(message, file=sys.stderr, flush=True)
-            else:
-                self._bar.write(message, file=sys.stderr)
-        except OSError:  # a closed terminal or pipe is no reason to lose a run
-            self._shown = False
+            say(message)
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def say(message: str) -> None:
+    """A line above any bar. A closed terminal or pipe is no reason to lose a run."""
+    with contextlib.suppress(OSError):
+        tqdm.write(message, file=sys.stderr)
 
 
 def number(value: float | None) -> str:

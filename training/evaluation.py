@@ -37,6 +37,10 @@ class Evaluation:
     def std(self) -> float:
         return float(np.std(self.returns))
 
+    def row(self) -> dict[str, float]:
+        """As a log has it."""
+        return {"return": self.mean, "return_std": self.std, "cut": sum(self.cut)}
+
 
 def default_episodes(task: Task) -> int:
     return 10 if task.atari else 20

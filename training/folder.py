@@ -11,8 +11,8 @@ from typing import IO, Self
 
 import filelock
 
-from ..agents.stored import FORMAT, check_format, damaged
 from ..errors import FileError
+from ..formats import FORMAT, check_format, damaged
 
 VERSION = "canter.json"
 CONFIG = "config.yaml"
@@ -120,7 +120,7 @@ def check_is_run(path: Path) -> None:
         found = int(json.loads((path / VERSION).read_bytes())["format"])
     except Exception as error:
         raise damaged(path / VERSION, "version file", error) from None
-    check_format(path, found, FORMAT)
+    check_format(path, found)
 
 
 def run_around(file: Path) -> Path | None:

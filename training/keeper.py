@@ -1,6 +1,7 @@
 """Keeper: evaluates a run's policy as it learns, and keeps the best one."""
 
 from collections.abc import Callable
+from typing import Any
 
 from ..agents import policy_file
 from ..agents.policy import Policy
@@ -33,6 +34,12 @@ class Keeper:
                 self._envs = evaluation_envs(recipe, self.episodes)
         episode_seeds = seeds(self.plan.run.seed, purpose, episodes or self.episodes)
         return play(policy, self._envs, recipe.task, episode_seeds, self.each_step)
+
+    def score(self, env: dict[str, Any]) -> tuple[Policy, Evaluation]:
+        """The best policy, given its env's Python objects again, on fresh episodes."""
+        best = policy_file.read(self.folder.path / BEST, self.plan.own_encoder)
+        best.env = env
+        return best, self.evaluate(best, "score", self.plan.run.score_episodes)
 
     def consider(self, policy: Policy, mean: float) -> None:
         """Of two that score the same, the later has learned more."""

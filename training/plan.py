@@ -25,6 +25,7 @@ from ..runtime.config import RuntimeConfig
 from ..settings import Settings, kinds
 from .config import RunConfig
 from .folder import LAST, stored_path
+from .zoo_config import from_zoo, is_zoo_file
 
 _OTHER_NAMES = {  # habits from other libraries, which no likeness of spelling would find
     "lr": "learning_rate",
@@ -90,12 +91,17 @@ def resolve(
 ) -> Plan:
     """`agent` and `env` may come from either mapping, like any setting. If the run in
     `untrusted` has `begun`, what it once took from other runs is in its own files."""
+    if from_file and is_zoo_file(from_file) and given.get("agent") and given.get("env"):
+        agent, recipe = find_agent(given["agent"]), Recipe(given["env"], EnvConfig.pick(given))
+        from_file = from_zoo(from_file, agent.name, kinds(agent.Config), recipe)
     chosen = [from_record(from_file), dict(given)]
     merged = chosen[0] | chosen[1]
     for name in ("agent", "env"):
         if merged.get(name) is None:
             raise SettingError(f"name the {name}, as in: canter train dqn CartPole-v1")
     check_complete(merged)
+    if str(merged["agent"]).startswith("sb3:"):
+        raise SettingError(f"{merged['agent']} runs only in canter compare")
     agent = find_agent(merged["agent"])
     classes = (RunConfig, agent.Config, EnvConfig, RuntimeConfig)
     _check_names(merged, classes)

@@ -21,7 +21,7 @@ class Tally(Stateful):
     def __init__(self) -> None:
         self._origin = time.perf_counter()
         self._stopped: float | None = None
-        self.episodes = 0
+        self._paused, self.episodes = 0.0, 0
         self.recent: list[float] = []
         self.unlogged = [0, 0.0, 0]  # episodes since the last row; their returns and lengths summed
         self.logged_step, self.logged_seconds = 0, 0.0
@@ -39,7 +39,13 @@ class Tally(Stateful):
         try:
             yield
         finally:
-            self._origin += time.perf_counter() - start
+            spent = time.perf_counter() - start
+            self._origin, self._paused = self._origin + spent, self._paused + spent
+
+    @property
+    def outside(self) -> float:
+        """The seconds that this process has spent with the clock paused or stopped."""
+        return self._paused + (time.perf_counter() - self._stopped if self._stopped else 0)
 
     def count(self, episodes: Sequence[Episode]) -> None:
         for episode in episodes:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..agents import policy_file
 from ..agents.base import BaseAgent
 from ..agents.parts.schedules import Every
 from ..agents.policy import Policy
@@ -15,9 +14,9 @@ from ..errors import Diverged, FileError
 from ..seeding import GlobalGenerators, seeds
 from ..state import Stateful
 from . import checkpoint
-from .console import Console, command
+from .console import Console, command, say
 from .evaluation import Evaluation
-from .folder import BEST, CHECKPOINT, METRICS, RunFolder
+from .folder import CHECKPOINT, METRICS, RunFolder
 from .keeper import Keeper
 from .loggers import Callback, Logger, Loggers, MetricsFile, Row, Status
 from .plan import Plan
@@ -46,7 +45,7 @@ class Trainer(Stateful):
         self.folder, self.tally, self.callbacks = folder, tally, callbacks
         self.signals = Signals()
         self.keeper = Keeper(plan, folder, self.signals.check)
-        self.evaluations, self.logs = self._schedules(after=0)
+        self.evaluations, self.logs = map(Every, plan.run.periods())
         self.generators = {"shared": GlobalGenerators(), **agent.runtime.generators()}
         self.actions: np.ndarray | None = None  # chosen, but their step is not yet observed
         self.evaluated_at, self.log_size = -1, 0
@@ -54,12 +53,6 @@ class Trainer(Stateful):
         self._stopping = self._agent_is_busy = self._warned = False
         self._news: list[str] = []
         collector.start(seeds(plan.run.seed, "envs", collector.envs.count))
-
-    def _schedules(self, after: int) -> tuple[Every, Every]:
-        run = self.plan.run
-        automatic = max(run.steps // 20, 1) if run.eval_interval is None else run.eval_interval
-        logs = run.log_interval or max(run.steps // 200, 1)
-        return Every(automatic or 2**63, after), Every(logs, after)
 
     def restore(self) -> None:
         """Go on from the folder's checkpoint. A run that died before its first starts again."""
@@ -87,11 +80,11 @@ class Trainer(Stateful):
             stack.callback(self.metrics.close)
             self.console = Console(plan.run.steps, self.agent.steps, progress)
             stack.callback(self.console.close)
-            self.loggers = Loggers([self.metrics, *loggers], self.console.say)
+            self.loggers = Loggers([self.metrics, *loggers], say)
             where = f"{self.agent.runtime}; {plan.n_envs} envs; folder {self.folder.path}"
             self.console.tell(f"{plan.agent.name} on {plan.recipe.name}: {where}")
             for line in self._news:
-                self.console.say(line)
+                say(line)
             self._next_checkpoint = time.perf_counter() + plan.run.checkpoint_seconds
             with self._saving_on_failure():
                 if self.agent.steps == 0 and getattr(plan.config, "init_from", None):
@@ -103,10 +96,8 @@ class Trainer(Stateful):
             self._show()
             self._checkpoint()
             self.tally.stop()
-            best = policy_file.read(self.folder.path / BEST, plan.own_encoder)
-            best.env = self._policy().env
             with self._saving_on_failure():
-                return best, self.keeper.evaluate(best, "score", plan.run.score_episodes)
+                return self.keeper.score(self._policy().env)
 
     def _loop(self) -> None:
         agent, collector, budget = self.agent, self.collector, self.plan.run.steps
@@ -163,14 +154,12 @@ class Trainer(Stateful):
         self.evaluated_at, self.evaluation = steps, result.mean
         self.keeper.consider(policy, result.mean)
         self._try(self.keeper.write_best)
-        self._emit(
-            "eval", {"return": result.mean, "return_std": result.std, "cut": sum(result.cut)}
-        )
+        self._emit("eval", result.row())
 
     def _warn_once(self, cut: bool) -> None:
         if cut and not self._warned and not self.collector.task.atari:
             self._warned = True
-            self.console.say(
+            say(
                 f"An episode was cut at {EPISODE_CAP:,} steps, as this env states no time limit. "
                 "For longer or shorter ones, set max_episode_steps."
             )
@@ -205,7 +194,7 @@ class Trainer(Stateful):
         try:
             save()
         except FileError as error:
-            self.console.say(f"{error}; the earlier file stays")
+            say(f"{error}; the earlier file stays")
 
     @contextlib.contextmanager
     def _saving_on_failure(self) -> Iterator[None]:
@@ -219,5 +208,5 @@ class Trainer(Stateful):
             how = command("resume", self.folder.path)
             if self.plan.needs_python:
                 how = f"canter.resume({str(self.folder.path)!r}, ...), with the same Python objects"
-            self.console.say(f"Stopped at step {self.agent.steps:,}. To go on: {how}")
+            say(f"Stopped at step {self.agent.steps:,}. To go on: {how}")
             raise

@@ -1,7 +1,8 @@
 """Presets are data: one TOML file per agent, one table per preset.
 
 Within a preset, the section `any` applies first, then the one for the kind of task (`vector`,
-`image` or `atari`), then any whose `envs` patterns match the env's id.
+`image` or `atari`), then any whose `envs` patterns match the env's id. A preset that
+`extends` another comes after it.
 """
 
 import fnmatch
@@ -25,7 +26,9 @@ def preset_layers(agent: str, preset: str, env_id: str | None, kind: str) -> lis
     if preset.lower() not in presets:
         raise unknown(f"{agent} preset", preset, presets)
     sections = presets[preset.lower()]
-    layers = [sections[name] for name in ("any", kind) if name in sections]
+    earlier = sections.pop("extends", None)
+    layers = preset_layers(agent, earlier, env_id, kind) if earlier else []
+    layers += [sections[name] for name in ("any", kind) if name in sections]
     for section in sections.values():
         if any(fnmatch.fnmatchcase(env_id or "", pattern) for pattern in section.pop("envs", ())):
             layers.append(section)

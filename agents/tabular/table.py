@@ -11,7 +11,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from ...envs.observations import MASK, Leaf, Obs, Observations
+from ...envs.observations import MASK, Leaf, Observations, namespace
 from ...envs.task import Task
 from ...errors import SettingError
 from ...networks.heads import QHead
@@ -49,20 +49,22 @@ class Coder:
                 f"{low.tolist()} to {high.tolist()}: set tile_low and tile_high"
             )
         self.tilings = config.tilings if real.any() else 1
-        self.low, self.high = low, high
-        self.scale = np.where(real, config.tiles / np.where(real, high - low, 1), 1)
+        scale = np.where(real, config.tiles / np.where(real, high - low, 1), 1)
         self.shape = np.where(real, config.tiles + 1, high - low + 1)
         self.size = self.tilings * math.prod(map(int, self.shape))
         # Tilings are shifted by 1, 3, 5... of their spacings along the successive numbers.
         steps = (2 * real.cumsum() - 1) * real
-        self.shifts = np.arange(self.tilings)[:, None] * steps % self.tilings / self.tilings
-        self.strides = np.cumprod([1, *self.shape[:0:-1]])[::-1]
+        shifts = np.arange(self.tilings)[:, None] * steps % self.tilings / self.tilings
+        strides = np.cumprod([1.0, *self.shape[:0:-1]])[::-1].copy()
+        self._constants = (low, high, scale, shifts, strides, np.arange(self.tilings))
 
-    def __call__(self, obs: Obs) -> np.ndarray:
-        x = np.concatenate([obs[key].reshape(len(obs[key]), -1) for key in self.keys], axis=1)
-        inside = np.minimum(np.maximum(x, self.low), self.high)
-        cells = np.floor(((inside - self.low) * self.scale)[:, None] + self.shifts) @ self.strides
-        return cells.astype(np.int64) * self.tilings + np.arange(self.tilings)
+    def __call__(self, obs: Mapping[str, Any]) -> Any:
+        parts = [obs[key].reshape(obs[key].shape[0], -1) for key in self.keys]
+        xp = namespace(parts[0])
+        low, high, scale, shifts, strides, each = map(xp.asarray, self._constants)
+        x = xp.concatenate([xp.asarray(part, dtype=xp.float64) for part in parts], axis=1)
+        cells = xp.floor(((xp.minimum(xp.maximum(x, low), high) - low) * scale)[:, None] + shifts)
+        return xp.asarray(cells @ strides, dtype=xp.int64) * self.tilings + each
 
     def check_size(self, n_actions: int) -> None:
         if self.size * n_actions > LARGEST_TABLE:
@@ -112,8 +114,7 @@ class Table(nn.Module):
         return self.head.weights.numpy()
 
     def forward(self, obs: Mapping[str, Tensor]) -> Tensor:
-        rows = self.coder({key: obs[key].numpy() for key in self.coder.keys})
-        return self.head(torch.from_numpy(rows), obs.get(MASK))
+        return self.head(self.coder(obs), obs.get(MASK))
 
     def step(self, obs: Mapping[str, Tensor]) -> tuple[Tensor, None]:
         return self(obs), None

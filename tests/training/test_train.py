@@ -228,6 +228,7 @@ def test_every_section_of_every_preset_resolves(agent):
     examples = {"image": "CarRacing-v3", "atari": "ALE/Boxing-v5"}
     examples["any"] = "FrozenLake-v1" if takes(agent, gym.spaces.Discrete) else home(agent)
     for preset, sections in presets_of(agent).items():
+        sections.pop("extends", None)
         for name, section in sections.items():
             for env in section.pop("envs", None) or [examples[name]]:
                 kwargs = (

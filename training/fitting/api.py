@@ -22,11 +22,12 @@ from ...runtime.runtime import Runtime
 from ...seeding import generator, seeds
 from ...settings import kinds
 from ..config_file import read_config, to_yaml
-from ..console import command
+from ..console import command, say
 from ..figures import figure_bytes
 from ..folder import CONFIG, METRICS, SUMMARY, RunFolder, check_unused
 from ..loggers import Logger, check_hooks
 from ..tally import Tally
+from ..trackers import Trackers, wanted
 from . import pictures, splits
 from .config import OWN, FitConfig, defaults_of, find_model
 from .data import Data, as_path
@@ -74,7 +75,7 @@ def fit(
     job = Job((read_config(Path(config).expanduser()) if config else {}) | named | settings)
     name = f"{job.cls.name}-{getattr(as_path(job.source), 'stem', 'data')}-seed{job.config.seed}"
     return job.run(
-        lambda: RunFolder.create(folder, name, job.record()), callbacks, loggers, progress
+        lambda: RunFolder.create(folder, name, to_yaml(job.record())), callbacks, loggers, progress
     )
 
 
@@ -104,11 +105,12 @@ class Job:
             raise unknown(f"{self.cls.name} setting", name, known)
         self.config: FitConfig = self.cls.Config.pick(defaults_of(self.cls.name) | values)
         self.hardware = RuntimeConfig.pick(values)
+        wanted(self.config)
         self.data = self.cls.read(self.source, self.config)
         rng, classes = generator(self.config.seed, "split"), self.cls.classes_of(self.data)
         self.places = splits.positions(len(self.data), rng, classes, self.data.groups)
 
-    def record(self) -> bytes:
+    def record(self) -> dict[str, Any]:
         path = as_path(self.source)
         head = {
             "model": self.cls.name
@@ -116,7 +118,7 @@ class Job:
             else f"{MARKER}{type(self.given).__name__}>",
             "data": str(path.resolve()) if path else f"{MARKER}data>",
         }
-        return to_yaml(head | self.config.as_dict() | self.hardware.as_dict())
+        return head | self.config.as_dict() | self.hardware.as_dict()
 
     def run(self, open_folder: Callable[[], RunFolder], *hooks: Any) -> Fit:
         config, tally = self.config, Tally()
@@ -129,8 +131,10 @@ class Job:
             folder = stack.enter_context(open_folder())
             supervisor = stack.enter_context(Supervisor(loop, folder, tally, model, *hooks))
             for note in dict.fromkeys(self.data.notes):
-                supervisor.console.say(note)
-            supervisor.run(_checksum(rows[0]))
+                say(note)
+            supervisor.restore(_checksum(rows[0]))
+            trackers = Trackers(config, folder.path, self.record(), loop.examples, say)
+            supervisor.run(stack.enter_context(trackers))
             folder.write(model.file_name, model.to_bytes())
             seconds = tally.seconds
             summary = {"model": model.name, "seed": config.seed, "seconds": seconds}
@@ -145,6 +149,7 @@ class Job:
             self._draw(model, rows[judged], self.data[parts[judged]], folder)
             summary |= self._cross_validate(folds, untrained, supervisor)
             folder.write(SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
+            trackers.finish(summary)
         result = Fit(folder.path, getattr(model, "policy", model), summary, seconds)
         if hooks[-1]:
             print(_closing_words(result, hasattr(model, "policy"), self.given is not None))

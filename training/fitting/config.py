@@ -9,6 +9,7 @@ from typing import Any, Literal
 from ...errors import SettingError, unknown
 from ...runtime.config import LearnerConfig
 from ...settings import Settings, setting
+from ..config import TrackingConfig
 
 MODELS = {  # module and class
     "perceptron": ("predictors", "PerceptronModel"),
@@ -58,7 +59,7 @@ class DataConfig(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitConfig(DataConfig, LearnerConfig):
+class FitConfig(DataConfig, LearnerConfig, TrackingConfig):
     """Fitting"""
 
     seed: int = setting(0, "of the splits, the weights and the batches", low=0)

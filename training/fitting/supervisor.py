@@ -8,7 +8,7 @@ from typing import Any, Self
 from ...errors import FileError
 from ...state import Stateful
 from .. import checkpoint
-from ..console import Console, command
+from ..console import Console, command, say
 from ..folder import CHECKPOINT, METRICS, RunFolder
 from ..loggers import Logger, Loggers, MetricsFile, Status
 from ..signals import Signals
@@ -47,18 +47,21 @@ class Supervisor(Stateful):
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
 
-    def run(self, checksum: int) -> None:
-        """To the end, from the folder's checkpoint if it has one of the data with this checksum."""
-        loop, path, self._checksum = self.loop, self.folder.path / CHECKPOINT, checksum
+    def restore(self, checksum: int) -> None:
+        """Go on from the folder's checkpoint, if it has one. `checksum` is the data's."""
+        path, self._checksum = self.folder.path / CHECKPOINT, checksum
         if path.exists():
             state = checkpoint.read(path)
             if state.get("data") != checksum:
                 raise FileError(f"the data is not what {self.folder.path} was being fitted on")
             with checkpoint.fitting(path):
                 self.load_state_dict(state)
+
+    def run(self, trackers: Logger) -> None:
+        loop = self.loop
         self.metrics = MetricsFile(self.folder.path / METRICS, self.log_size)
         self._stack.callback(self.metrics.close)
-        self.loggers = Loggers([self.metrics, *self._loggers], self.console.say)
+        self.loggers = Loggers([self.metrics, *self._loggers, trackers], say)
         self.console.tell(f"{self.model.name}: {loop.runtime}; folder {self.folder.path}")
         self._next_checkpoint = time.perf_counter() + loop.config.checkpoint_seconds
         while not loop.stopped:
@@ -103,7 +106,7 @@ class Supervisor(Stateful):
         except BaseException:
             self._checkpoint()
             how = command("resume", self.folder.path)
-            self.console.say(f"Stopped in epoch {self.loop.epoch + 1:,}. To go on: {how}")
+            say(f"Stopped in epoch {self.loop.epoch + 1:,}. To go on: {how}")
             raise
 
     def _checkpoint(self) -> None:
@@ -114,4 +117,4 @@ class Supervisor(Stateful):
                 self.log_size = self.metrics.size
                 checkpoint.write(file, self.state_dict() | {"data": self._checksum})
         except FileError as error:
-            self.console.say(f"{error}; the earlier file stays")
+            say(f"{error}; the earlier file stays")

@@ -1,0 +1,1 @@
+"""Many runs: comparing, tuning, statistics and reports, and the way from Stable-Baselines3."""

@@ -1,0 +1,177 @@
+"""`compare`: agents × envs × seeds, all judged in the same way."""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ..envs.record import plain
+from ..errors import SettingError
+from ..settings import kinds
+from ..training.config_file import read_config
+from ..training.console import number
+from ..training.folder import SUMMARY
+from . import reporting, tables
+from .config import ExperimentConfig, folder_name
+from .jobs import Job
+from .pool import Pool, open_pool
+from .records import read_record
+from .results import Results, analyse
+from .variants import Variant, read_variants
+
+FILES = ("results.csv", "results.json", "results.md", "curves.png", "report.html")
+MOST_EVALUATIONS = 250  # in the longest run; the shortest has 20, where that allows
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    path: Path
+    results: Results
+    failures: dict[str, str]  # each run that failed, and why
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def compare(
+    envs: Any = None,
+    agents: Any = None,
+    *,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    out: str | Path | None = None,
+    config: str | Path | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Comparison:
+    """Train every agent on every env, for `seeds` seeds, and write the results beside the runs.
+
+    Other `settings` go to every run. Called again, it does only what is missing.
+    """
+    values = (read_config(Path(config).expanduser()) if config else {}) | settings
+    envs, agents = envs or values.pop("envs", None), agents or values.pop("agents", None)
+    variants = read_variants(agents, vary or values.get("vary") or {})
+    envs = list(dict.fromkeys(envs if isinstance(envs, list | tuple) else [envs] if envs else []))
+    if not envs:
+        raise SettingError("name the envs, as in: canter compare CartPole-v1 --agents dqn sb3:dqn")
+    own = ExperimentConfig.pick(values)
+    shared = {
+        k: v
+        for k, v in values.items()
+        if k not in (*kinds(ExperimentConfig), "envs", "agents", "vary")
+    }
+    names = [env if isinstance(env, str) else getattr(env, "__name__", "env") for env in envs]
+    if len({folder_name(name).lower() for name in names}) < len(names):
+        raise SettingError(f"two of these envs have one name: {', '.join(names)}")
+    path = Path(
+        out or Path("runs", folder_name("-".join(["compare", *names]), plain(shared)))
+    ).expanduser()
+    with open_pool(
+        own.scheduler, own.processes, own.threads, len(envs) * len(variants) * own.seeds
+    ) as pool:
+        jobs = []
+        for env, name in zip(envs, names, strict=True):
+            jobs += _jobs(env, variants, shared, own, path / folder_name(name), path.name)
+        for job in jobs:
+            job.check_folder()
+        failures = run_all(pool, sorted(jobs, key=lambda job: job.settings["seed"]), progress)
+    notes = [f"{job} failed: {problem}" for job, problem in failures.items()]
+    results = analyse([read_record(job.out) for job in jobs if job.done], own.target, notes)
+    for name in FILES if results.rows else ():
+        reporting.write(results, path / name, str(path))
+    if progress:
+        print(tables.as_text(results))
+        print(f"Folder  {path}\nOpen    {path / FILES[-1]}" if results.rows else "No run finished.")
+    return Comparison(path, results, failures)
+
+
+def _jobs(
+    env: Any,
+    variants: list[Variant],
+    shared: dict[str, Any],
+    own: ExperimentConfig,
+    folder: Path,
+    group: str,
+) -> list[Job]:
+    """Every setting is checked here, before any run starts. Each agent keeps its own budget, but
+    all are evaluated at the same steps and on as many episodes."""
+    from ..training.plan import resolve
+    from .sb3.peer import resolve_peer
+
+    drafts = [
+        Job(v.label, v.agent, env, shared | v.settings | {"seed": own.seed}, folder)
+        for v in variants
+    ]
+    plans = []
+    for job in drafts:
+        given = {"agent": job.agent, "env": env, **job.settings}
+        try:
+            plans.append(resolve_peer(given)[0] if job.is_peer else resolve(given, {}))
+        except SettingError as error:
+            raise SettingError(f"{job.label}: {error}") from None
+    budgets = [plan.run.steps for plan in plans]
+    protocol: dict[str, Any] = {
+        "eval_interval": max(min(budgets) // 20, max(budgets) // MOST_EVALUATIONS, 1),
+        "eval_episodes": max(plan.run.eval_episodes or 0 for plan in plans) or None,
+        "score_episodes": max(plan.run.score_episodes or 0 for plan in plans) or None,
+    }
+    protocol = _protocol_of_earlier_runs(folder, protocol)
+    extra = {"threads": own.threads} | ({"wandb_group": group} if shared.get("wandb") else {})
+    return [
+        dataclasses.replace(
+            job,
+            settings=protocol | extra | job.settings | {"seed": seed},
+            out=folder / folder_name(job.label) / f"seed{seed}",
+        )
+        for job in drafts
+        for seed in range(own.seed, own.seed + own.seeds)
+    ]
+
+
+def _protocol_of_earlier_runs(folder: Path, fresh: dict[str, Any]) -> dict[str, Any]:
+    """An agent that joins later is judged as the others were."""
+    for file in sorted(folder.glob("*/seed*/job.json"))[:1]:
+        earlier = json.loads(file.read_bytes())
+        return {name: earlier.get(name, value) for name, value in fresh.items()}
+    return fresh
+
+
+def run_all(pool: Pool, jobs: list[Job], progress: bool) -> dict[str, str]:
+    """Each job that failed, and why."""
+    going, failures = {pool.submit(job): job for job in jobs if not job.done}, {}
+    shape = {
+        "bar_format": "{n}/{total} runs |{bar}| {elapsed} {desc}",
+        "disable": None if progress else True,
+    }
+    with tqdm(total=len(jobs), initial=len(jobs) - len(going), **shape) as bar:  # type: ignore[call-overload]
+        if progress:
+            bar.write(f"{len(going)} of {len(jobs)} runs to do, {pool.size} at a time", sys.stderr)
+        try:
+            while going:
+                for future in wait(going, 0.5, FIRST_COMPLETED).done:
+                    job, problem = going.pop(future), future.result()
+                    if problem:
+                        failures[str(job)] = problem
+                    bar.update()
+                    if progress:
+                        count = f"[{len(jobs) - len(going)}/{len(jobs)}]"
+                        bar.write(
+                            tables.printable(f"{count} {job}: {_news(job, problem)}"), sys.stderr
+                        )
+                running = [str(job) for future, job in going.items() if future.running()]
+                bar.set_description_str(tables.printable("; ".join(running))[:60])
+        except KeyboardInterrupt:
+            bar.write("Stopping. The same command goes on from here.", sys.stderr)
+            raise
+    return failures
+
+
+def _news(job: Job, problem: str | None) -> str:
+    if problem:
+        return f"failed: {problem}"
+    summary = json.loads((job.out / SUMMARY).read_bytes())
+    return f"{number(summary['score'])} after {summary['seconds']:,.1f} s"
