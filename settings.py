@@ -29,9 +29,12 @@ def setting(
     above: float | None = None,
     high: float | None = None,
     replaces: str | None = None,
+    needs: str | None = None,
 ) -> T:
-    """Declare a setting. `replaces` names an alternative that giving this one switches off."""
-    notes = {"help": help, "low": low, "above": above, "high": high, "replaces": replaces}
+    """Declare a setting. `replaces` names an alternative that giving this one switches off.
+    `needs` is the switch, or "name value", without which it would do nothing."""
+    notes = {"help": help, "low": low, "above": above, "high": high}
+    notes |= {"replaces": replaces, "needs": needs}
     if isinstance(default, dict):
         return typing.cast(T, dataclasses.field(default_factory=default.copy, metadata=notes))
     return dataclasses.field(default=default, metadata=notes)
@@ -48,6 +51,15 @@ class Settings:
             for item in value if isinstance(value, tuple) else (value,):
                 _check_range(field.name, item, field.metadata)
             object.__setattr__(self, field.name, value)
+        for field in dataclasses.fields(self):
+            if (needs := field.metadata.get("needs")) and getattr(
+                self, field.name
+            ) != field.default:
+                switch, _, choice = needs.partition(" ")
+                if not (
+                    getattr(self, switch) == choice if choice else is_on(getattr(self, switch))
+                ):
+                    raise SettingError(f"{field.name} would do nothing without {needs}")
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> Self:
@@ -61,6 +73,10 @@ class Settings:
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in kinds(type(self))}
+
+
+def is_on(switch: Any) -> bool:
+    return bool(switch) and switch != "none"
 
 
 _type_hints: Any = functools.cache(typing.get_type_hints)

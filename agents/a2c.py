@@ -68,6 +68,15 @@ class A2C(OnPolicy):
         self.sampling = torch.Generator().manual_seed(seeds(setup.seed, "actions", 1)[0])
         self.run = config.sequence_length if self.memory else 1
 
+    @classmethod
+    def check_budget(cls, config: Any, steps: int, n_envs: int) -> None:
+        super().check_budget(config, steps, n_envs)
+        if config.recurrent != "none" and config.steps_per_env(n_envs) < config.sequence_length:
+            raise SettingError(
+                f"a rollout has {config.steps_per_env(n_envs)} steps of each env, fewer than "
+                f"sequence_length, {config.sequence_length}: raise n_steps, or lower n_envs"
+            )
+
     def act(self, obs: Obs) -> np.ndarray:
         return self.network.head.sample(self.infer(obs), self.sampling).numpy(force=True)
 

@@ -18,7 +18,7 @@ from ..runtime.learner import Learner
 from ..runtime.runtime import Runtime
 from ..settings import Settings, setting
 from ..state import Stateful
-from .encoders import NetworkConfig, is_heavy
+from .encoders import NetworkConfig, is_heavy, is_wide
 from .network import Design, Head, Network
 from .parts.memory import Memory
 from .warm_start import copy_weights
@@ -86,6 +86,11 @@ class BaseAgent(Stateful, abc.ABC):
         """Whether several threads and bf16 would pay."""
         return False
 
+    @classmethod
+    def is_wide(cls, config: Any) -> bool:
+        """Whether bf16 alone would."""
+        return False
+
     @abc.abstractmethod
     def act(self, obs: Obs) -> np.ndarray:
         """An action for each row."""
@@ -134,6 +139,10 @@ class Agent(BaseAgent):
     def is_heavy(cls, config: Any, task: Task) -> bool:
         return is_heavy(task, config)
 
+    @classmethod
+    def is_wide(cls, config: Any) -> bool:
+        return config.encoder != "custom" and is_wide(config, getattr(config, "batch_size", 0))
+
     def start_from(self, source: Network) -> None:
         copy_weights(source, self.network)
 
@@ -149,7 +158,7 @@ class Agent(BaseAgent):
 
     def infer(self, obs: Obs) -> torch.Tensor:
         """The network's output for each env, with no gradient."""
-        with torch.inference_mode(), self.runtime.autocast():
+        with torch.inference_mode(), self.runtime.autocast(self.runtime.heavy):
             obs = self.memory.attach(obs) if self.memory else obs
             output, state = self.network.step(self.runtime.tensors(obs))
         if self.memory and state is not None:

@@ -49,14 +49,20 @@ class DQNConfig(OffPolicyConfig, ExplorationConfig, MemoryConfig):
     dueling: bool = setting(True, "split Q into a state's value and each action's advantage")
     loss: Literal["squared", "huber"] = setting("squared", "of the TD error, unless distributional")
     noisy: bool = setting(False, "explore by learned noise in the last two dense layers")
-    noisy_sigma: float = setting(0.5, "that noise's size at the start", above=0)
+    noisy_sigma: float = setting(0.5, "that noise's size at the start", above=0, needs="noisy")
     distributional: Literal["none", "c51", "quantile"] = setting(
         "none", "learn the distribution of returns, and not only its mean"
     )
-    atoms: int = setting(51, "returns, or quantiles, in that distribution", low=2, high=1024)
-    v_min: float | None = setting(None, "c51: the least return (auto: follows the returns seen)")
-    v_max: float | None = setting(None, "c51: the greatest")
-    kappa: float = setting(0.01, "quantile: errors below this are squared", low=0)
+    atoms: int = setting(
+        51, "returns, or quantiles, in that distribution", low=2, high=1024, needs="distributional"
+    )
+    v_min: float | None = setting(
+        None, "c51: the least return (auto: follows the returns seen)", needs="distributional c51"
+    )
+    v_max: float | None = setting(None, "c51: the greatest", needs="distributional c51")
+    kappa: float = setting(
+        0.01, "quantile: errors below this are squared", low=0, needs="distributional quantile"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

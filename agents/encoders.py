@@ -1,6 +1,7 @@
 """Input layers and encoders, chosen from an observation space."""
 
 import copy
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from ..networks.encoder import Encoder
 from ..networks.mlp import MLP
 from ..settings import Settings, setting
 
+WIDE = 2**23  # multiplications: 128 rows through a layer of 256×256
 LARGE_IMAGE = 64  # from this shorter side on, the Atari filters fit
 
 
@@ -47,6 +49,11 @@ def is_heavy(task: Task, config: NetworkConfig) -> bool:
     """Whether the network is large enough for threads and bf16 to pay."""
     sizes = [math.prod(leaf.shape) for leaf in task.observations.leaves if leaf.is_image]
     return config.encoder != "mlp" and max(sizes, default=0) >= LARGE_IMAGE**2
+
+
+def is_wide(config: NetworkConfig, rows: int) -> bool:
+    """Whether the dense layers' products, on this many rows, are large enough for bf16 to pay."""
+    return rows * sum(a * b for a, b in itertools.pairwise(config.net_arch)) >= WIDE
 
 
 def input_layers(observations: Observations, config: NetworkConfig) -> nn.ModuleList:

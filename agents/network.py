@@ -11,6 +11,7 @@ from ..envs.observations import MASK
 from ..envs.task import Task
 from ..networks import heads, inputs
 from ..networks.activations import ACTIVATIONS
+from ..networks.heads import in_float32
 from ..networks.mlp import MLP, MLPEnsemble
 from ..networks.noisy import make_noisy
 from ..networks.recurrent import Recurrent
@@ -91,31 +92,31 @@ class Network(nn.Module):
     def step(self, obs: Tensors) -> tuple[Tensor, Tensor | None]:
         """The head's output, and the recurrent state after these observations."""
         features, state = self._features(self._prepare(obs), obs)
-        return _in_float32(self.head, features, obs.get(MASK)), state
+        return in_float32(self.head, features, obs.get(MASK)), state
 
     def distributions(self, obs: Tensors) -> Tensor:
-        return _in_float32(self.head.distributions, self._features(self._prepare(obs), obs)[0])
+        return in_float32(self.head.distributions, self._features(self._prepare(obs), obs)[0])
 
     def value(self, obs: Tensors) -> Tensor:
         """V(s); for an actor, the least Q(s, a) of its greedy action."""
         if self.design.head == "shared":
             return self.policy_and_value(obs)[1]
         if self.design.head == "policy+value":
-            return _in_float32(self.critic[1], self.critic[0](self._prepare(obs)))
+            return in_float32(self.critic[1], self.critic[0](self._prepare(obs)))
         return self.q(obs, self.head.mode(self(obs))).amin(0)
 
     def policy_and_value(self, obs: Tensors) -> tuple[Tensor, Tensor]:
         prepared = self._prepare(obs)
         features = self._features(prepared, obs)[0]
-        policy = _in_float32(self.head, features, obs.get(MASK))
+        policy = in_float32(self.head, features, obs.get(MASK))
         if self.design.head == "shared":
-            return policy, _in_float32(self.critic, features)
-        return policy, _in_float32(self.critic[1], self.critic[0](prepared))
+            return policy, in_float32(self.critic, features)
+        return policy, in_float32(self.critic[1], self.critic[0](prepared))
 
     def q(self, obs: Tensors, action: Tensor) -> Tensor:
         """Q(s, a) by each critic, [n_critics, B]."""
         encoder, critics = self.critic
-        return _in_float32(critics, torch.cat([encoder(self._prepare(obs)), action], dim=1))
+        return critics(torch.cat([encoder(self._prepare(obs)), action], dim=1))
 
     def fit_inputs(self, obs: Tensors) -> None:
         """Add a batch of observations to the statistics that normalise them."""
@@ -152,14 +153,6 @@ class Network(nn.Module):
                 recalled = outputs[:, 0]
         features = torch.cat([present, recalled], dim=1)
         return features[obs[WANTED]] if WANTED in obs else features, state
-
-
-def _in_float32(head: Any, features: Tensor, *others: Any) -> Tensor:
-    """bf16 has three digits, too few to tell one action's value from another's."""
-    if not torch.is_autocast_enabled(features.device.type):
-        return head(features, *others)
-    with torch.autocast(features.device.type, enabled=False):
-        return head(features.float(), *others)
 
 
 def _head(task: Task, config: NetworkConfig, design: Design, features: int) -> nn.Module:

@@ -34,10 +34,16 @@ class OffPolicyConfig(AgentConfig):
     n_steps: int = setting(3, "rewards in a target before it bootstraps", low=1, high=1000)
     normalize_reward: bool = setting(True, "learn values in units of the rewards' typical size")
     prioritized: bool = setting(False, "replay a transition more often the larger its error was")
-    priority_alpha: float = setting(0.5, "α: 0 is uniform, 1 is in proportion to errors", low=0)
-    priority_beta: float = setting(0.4, "β, which undoes that bias; it rises to 1", low=0, high=1)
+    priority_alpha: float = setting(
+        0.5, "α: 0 is uniform, 1 is in proportion to errors", low=0, needs="prioritized"
+    )
+    priority_beta: float = setting(
+        0.4, "β, which undoes that bias; it rises to 1", low=0, high=1, needs="prioritized"
+    )
     hindsight: bool = setting(False, "goal envs: also learn as if what was achieved was the goal")
-    n_sampled_goal: int = setting(4, "hindsight: retold transitions for each real one", low=1)
+    n_sampled_goal: int = setting(
+        4, "hindsight: retold transitions for each real one", low=1, needs="hindsight"
+    )
 
 
 class OffPolicy(Agent):

@@ -14,9 +14,6 @@ class RainbowConfig(DQNConfig):
     prioritized: bool = DQNConfig.but("prioritized", True)
     distributional: Literal["none", "c51", "quantile"] = DQNConfig.but("distributional", "c51")
     noisy: bool = DQNConfig.but("noisy", True)
-    # The noise does the exploring.
-    exploration_initial_eps: float = DQNConfig.but("exploration_initial_eps", 0.0)
-    exploration_final_eps: float = DQNConfig.but("exploration_final_eps", 0.0)
 
 
 class Rainbow(DQN):

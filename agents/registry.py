@@ -31,6 +31,8 @@ def find_agent(agent: Any) -> "type[BaseAgent]":
     """The class for a name. A user's own subclass of `Agent` stands for itself."""
     if isinstance(agent, type) and hasattr(agent, "Config"):
         return agent
+    if str(agent).lower() == "ddpg":
+        raise SettingError("DDPG is td3 with preset ddpg")
     if not isinstance(agent, str) or agent.lower() not in AGENTS:
         raise unknown("agent", agent, AGENTS)
     module, name = AGENTS[agent.lower()]

@@ -27,6 +27,8 @@ from .parts.replay import Batch
 class SACConfig(ContinuousConfig):
     """SAC"""
 
+    # A longer return lacks the entropy bonus of the steps inside it.
+    n_steps: int = ContinuousConfig.but("n_steps", 1)
     ent_coef: float | None = setting(
         None, "the temperature α, in reward units (auto: learned)", above=0
     )

@@ -19,7 +19,8 @@ def settings_of(source: Any) -> dict[str, Any]:
     described, head = source.describe(), source.design.head
     found = described["network"] | {k: described["design"][k] for k in ("recurrent", "memory_size")}
     if head in ("q", "dueling"):
-        return described["design"] | found | {"dueling": head == "dueling"}
+        kept = ("distributional", "atoms") if source.design.distributional != "none" else ()
+        return found | {k: described["design"][k] for k in kept} | {"dueling": head == "dueling"}
     return found | ({"shared_encoder": head == "shared"} if source.critic is not None else {})
 
 

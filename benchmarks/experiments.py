@@ -35,7 +35,8 @@ def pool() -> str:
     whole = timed("compare", *words, "--out", "pool")
     runs = [json.loads(file.read_bytes()) for file in Path("pool").rglob("summary.json")]
     busy = sum(run["seconds"] + run["evaluation_seconds"] for run in runs)
-    return f"{len(runs)} runs in {whole:.0f} s: {cores()} cores train or evaluate {busy / whole / cores():.0%} of the time"
+    share = busy / whole / cores()
+    return f"{len(runs)} runs in {whole:.0f} s: {cores()} cores train or evaluate {share:.0%} of it"
 
 
 def report() -> str:

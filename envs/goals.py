@@ -36,16 +36,16 @@ class Goals:
 
 
 def _call(function: Any, name: str, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-    """No info is stored, so each row gets an empty one."""
+    """No info is stored, so each row gets an empty one. A method that gives one answer for a whole
+    batch is asked row by row."""
     try:
         result = np.asarray(function(achieved, desired, np.full(len(achieved), {})))
+        if result.size == 1:
+            result = np.array(
+                [function(*goals, {}) for goals in zip(achieved, desired, strict=True)]
+            )
     except Exception as error:
         raise blame(error, f"{name}, on a batch of goals with empty infos") from error
-    if result.shape == () and name == "compute_terminated" and not result:
-        return np.zeros(len(achieved), bool)  # the way of envs that never terminate
     if result.size != len(achieved):
-        raise EnvError(
-            f"{name} must take a batch of goals and give a number for each, but for "
-            f"{len(achieved)} it gave shape {result.shape}: reduce over axis=-1"
-        )
+        raise EnvError(f"{name} gave shape {result.shape} for {len(achieved)} goals")
     return result.reshape(-1)

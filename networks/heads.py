@@ -5,11 +5,20 @@ A `mask` is boolean, [B, actions], and true where an action is allowed.
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 IMPOSSIBLE = -1e30  # a logit with probability exactly 0 that, unlike -inf, keeps gradients finite
+
+
+def in_float32(head: Any, features: Tensor, *others: Any) -> Tensor:
+    """bf16 has three digits, too few to tell one action's value from another's."""
+    if not torch.is_autocast_enabled(features.device.type):
+        return head(features, *others)
+    with torch.autocast(features.device.type, enabled=False):
+        return head(features.float(), *others)
 
 
 class QHead(nn.Module):

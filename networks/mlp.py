@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from .heads import in_float32
 from .regularisers import DropConnect
 
 
@@ -60,7 +61,11 @@ class MLPEnsemble(nn.Module):
         self.layers.append(_Linears(count, in_features, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.layers(x.expand(self.count, -1, -1)).squeeze(2)
+        *hidden, last = self.layers
+        x = x.expand(self.count, -1, -1)
+        for layer in hidden:
+            x = layer(x)
+        return in_float32(last, x).squeeze(2)
 
 
 class _Linears(nn.Module):

@@ -15,7 +15,7 @@ class RuntimeConfig(Settings):
         None, "torch's CPU threads (auto: one for a small network)", low=1, high=1024
     )
     precision: Literal["auto", "float32", "bf16"] = setting(
-        "auto", "of the encoder in training (auto: bf16 for large images, where it is native)"
+        "auto", "of hidden layers in training (auto: bf16 for large ones, where it is native)"
     )
     compile: bool = setting(False, "run losses through torch.compile, if a C++ compiler is there")
 

@@ -16,23 +16,28 @@ MOST_THREADS = 8  # an Atari-sized batch gains nothing from more
 
 class Runtime:
     """`heavy` says that the network is big enough to gain from several threads and from bf16.
+    `wide` says that it gains from bf16 alone.
     `busy_envs` says that envs step while the learner works, and need a quarter of the cores.
 
     Nothing is chosen by timing, so the same settings on the same machine give the same run.
     """
 
     def __init__(
-        self, config: RuntimeConfig | None = None, heavy: bool = False, busy_envs: bool = False
+        self,
+        config: RuntimeConfig | None = None,
+        heavy: bool = False,
+        busy_envs: bool = False,
+        wide: bool = False,
     ) -> None:
         config = config or RuntimeConfig()
         self.device = _device(config.device)
-        self.heavy, self.compile = heavy, config.compile
+        self.heavy, self.wide, self.compile = heavy, wide, config.compile
         self.cores = machine.cores()
         spare = self.cores - (self.cores + 2) // 4 if busy_envs else self.cores
         many = heavy and self.device.type == "cpu"
         self.threads = config.threads or (min(spare, MOST_THREADS) if many else 1)
         self.env_threads = config.threads or self.cores
-        automatic = config.precision == "auto" and heavy and machine.has_bf16(self.device)
+        automatic = config.precision == "auto" and (heavy or wide) and machine.has_bf16(self.device)
         self.bf16 = automatic or config.precision == "bf16"
         self._on_cpu = self.device.type == "cpu"
 
@@ -43,7 +48,7 @@ class Runtime:
     @contextlib.contextmanager
     def active(self, seed: int) -> Iterator[None]:
         """Take over torch's threads and global generator, and give them back afterwards."""
-        if self.heavy:
+        if self.heavy or self.wide:
             machine.keep_freed_memory()
         devices = [] if self._on_cpu else [self.device]
         with threads(self.threads), torch.random.fork_rng(devices), torch.enable_grad():
@@ -59,8 +64,9 @@ class Runtime:
             found["cuda"] = torch.cuda.default_generators[self.device.index]
         return found
 
-    def autocast(self) -> contextlib.AbstractContextManager[Any]:
-        if not self.bf16:
+    def autocast(self, worthwhile: bool = True) -> contextlib.AbstractContextManager[Any]:
+        """On a few rows, it is `worthwhile` only for convolutions."""
+        if not (self.bf16 and worthwhile):
             return contextlib.nullcontext()
         # A cast weight cached under no_grad would silently cut the gradient of later uses.
         return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)

@@ -193,7 +193,8 @@ def _carry_out(
     in_parallel = recipe.native or recipe.config.workers > 0
     rehearses = plan.agent.rehearse is not BaseAgent.rehearse
     busy_envs = in_parallel and rehearses and plan.n_envs > 2
-    runtime = Runtime(plan.runtime, plan.agent.is_heavy(plan.config, recipe.task), busy_envs)
+    heavy, wide = plan.agent.is_heavy(plan.config, recipe.task), plan.agent.is_wide(plan.config)
+    runtime = Runtime(plan.runtime, heavy, busy_envs, wide)
     with contextlib.ExitStack() as stack:
         stack.enter_context(runtime.active(seeds(seed, "torch", 1)[0]))
         stack.enter_context(borrowed_globals(seed, "training"))

@@ -13,7 +13,7 @@ class TrackingConfig(Settings):
     wandb: str | None = setting(
         None, "send the settings, log, video and policy to this W&B project"
     )
-    wandb_group: str | None = setting(None, "the group of runs there")
+    wandb_group: str | None = setting(None, "the group of runs there", needs="wandb")
     tensorboard: bool = setting(False, "write TensorBoard's event files in the run folder")
 
 

@@ -9,8 +9,10 @@ from matplotlib.figure import Figure
 
 from ..agents.policy import Policy
 from ..envs.model import Model
+from ..envs.observations import MASK
 from ..envs.recipe import describe
 from ..errors import SettingError
+from .collecting import collect
 from .figures import literal, save_figure
 
 MOST_LABELS = 20  # cells along a side that still have room for a number
@@ -37,7 +39,13 @@ def read_grid(policy: Policy) -> Grid:
         signs = np.asarray(getattr(world, "desc", np.full(shape, ""))).astype(str)
         firsts = {env.reset(seed=seed)[0] - start for seed in range(20)}
     states = np.arange(model.n_states)
-    mask = np.ones((len(states), model.n_actions), bool) if task.masked else None
+    mask, known = None, states
+    if task.masked:  # an env tells a state's mask only once it is there
+        played, mask = (
+            collect(policy, steps=50 * len(states), epsilon=0.8),
+            np.ones((len(states), model.n_actions), bool),
+        )
+        mask[known := played["obs"] - start] = played[MASK]
     values = policy.value(states + start, mask).astype(float)
     actions = policy.predict(states + start, mask=mask)[0] - task.actions.space.start
 
@@ -48,7 +56,7 @@ def read_grid(policy: Policy) -> Grid:
     mean = np.stack([np.bincount(action, likely * move) for move in moves], axis=1)
     directions = np.round(mean / np.abs(mean).max(1, keepdims=True).clip(1e-12))
     entered = model.successor[~model.terminated & (model.probability > 0)]
-    values[~np.isin(states, [*entered, *firsts])] = np.nan
+    values[~(np.isin(states, [*entered, *firsts]) & np.isin(states, known))] = np.nan
     return Grid(values.reshape(shape), directions[actions].reshape(*shape, 2), signs)
 
 

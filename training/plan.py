@@ -22,7 +22,7 @@ from ..envs.recipe import Recipe
 from ..envs.record import MARKER, check_complete, from_record, has_marker, to_record
 from ..errors import SettingError, unknown
 from ..runtime.config import RuntimeConfig
-from ..settings import Settings, kinds
+from ..settings import Settings, is_on, kinds
 from .config import RunConfig
 from .folder import LAST, stored_path
 from .zoo_config import from_zoo, is_zoo_file
@@ -126,6 +126,8 @@ def resolve(
         start.task.check_fits(recipe.task)
         layers.append({k: v for k, v in settings_of(start).items() if k in kinds(agent.Config)})
         chosen.append({"init_from": source})
+    switches = agent.Config.pick(_merge([x for x in layers if "when" not in x] + chosen, classes))
+    layers = [x for x in layers if "when" not in x or is_on(getattr(switches, x.pop("when")))]
     values = _merge(layers + chosen, classes)
     if values.get("encoder") == "fitted":
         earlier = policy_file.read(untrusted / LAST).network if begun and untrusted else start

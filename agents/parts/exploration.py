@@ -20,8 +20,12 @@ class ScheduleConfig(Settings):
     exploration: Literal["epsilon-greedy", "boltzmann"] = setting("epsilon-greedy", "the rule")
     exploration_initial_eps: float = setting(1.0, "ε at the start", low=0, high=1)
     exploration_final_eps: float = setting(0.02, "ε at the end", low=0, high=1)
-    initial_temperature: float = setting(1.0, "boltzmann: T at the start, in reward units", above=0)
-    final_temperature: float = setting(0.05, "boltzmann: T at the end", above=0)
+    initial_temperature: float = setting(
+        1.0, "boltzmann: T at the start, in reward units", above=0, needs="exploration boltzmann"
+    )
+    final_temperature: float = setting(
+        0.05, "boltzmann: T at the end", above=0, needs="exploration boltzmann"
+    )
     exploration_fraction: float | None = setting(
         0.2, "share of the budget in which they fall", low=0, high=1, replaces="exploration_steps"
     )

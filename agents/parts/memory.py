@@ -25,9 +25,9 @@ class MemoryConfig(Settings):
     recurrent: Literal["none", "lstm", "gru"] = setting(
         "none", "a layer that remembers the episode"
     )
-    memory_size: int = setting(64, "its width", low=1, high=2**14)
+    memory_size: int = setting(64, "its width", low=1, high=2**14, needs="recurrent")
     sequence_length: int = setting(
-        16, "steps of one env that it is trained on in a row", low=1, high=2**14
+        16, "steps of one env that it is trained on in a row", low=1, high=2**14, needs="recurrent"
     )
 
 

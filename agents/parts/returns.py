@@ -78,20 +78,21 @@ class RewardScale(Stateful):
 class ReturnRange(Stateful):
     """The least and the greatest return that play has shown to be possible, and 0.
 
-    It follows each env's discounted sum of past rewards, which needs no look ahead and is about
-    as large as the sum of those to come. A time limit does not end that sum, as it ends no value.
+    For each env it follows the least and the greatest discounted sum of its latest rewards, from
+    any step on. That needs no look ahead, and is about as large as the sum of those to come. A time
+    limit does not end the sum, as it ends no value.
     """
 
     saved = ("sums", "low", "high")
 
     def __init__(self, n_envs: int, gamma: float) -> None:
-        self.gamma, self.sums = gamma, np.zeros(n_envs)
+        self.gamma, self.sums = gamma, np.zeros((2, n_envs))
         self.low = self.high = 0.0
 
     def add(self, rewards: np.ndarray, terminated: np.ndarray) -> None:
-        sums = self.gamma * self.sums + rewards
-        seen = [self.low, self.high, *sums.tolist(), *rewards.tolist()]
-        self.low, self.high, self.sums = min(seen), max(seen), sums * ~terminated
+        least, greatest = self.gamma * self.sums + rewards
+        self.low, self.high = min(self.low, *least.tolist()), max(self.high, *greatest.tolist())
+        self.sums = np.array([np.minimum(least, 0), np.maximum(greatest, 0)]) * ~terminated
 
     def padded(self) -> tuple[float, float]:
         margin = 0.1 * (self.high - self.low) or 1.0

@@ -1,8 +1,8 @@
 """Presets are data: one TOML file per agent, one table per preset.
 
-Within a preset, the section `any` applies first, then the one for the kind of task (`vector`,
-`image` or `atari`), then any whose `envs` patterns match the env's id. A preset that
-`extends` another comes after it.
+Within a preset, the section `any` applies first; then the one for the kind of task (`vector`,
+`image` or `atari`); then those whose `when` names a switch that is on; then those whose `envs`
+patterns match the env's id. A preset that `extends` another comes after it.
 """
 
 import fnmatch
@@ -29,6 +29,7 @@ def preset_layers(agent: str, preset: str, env_id: str | None, kind: str) -> lis
     earlier = sections.pop("extends", None)
     layers = preset_layers(agent, earlier, env_id, kind) if earlier else []
     layers += [sections[name] for name in ("any", kind) if name in sections]
+    layers += [section for section in sections.values() if "when" in section]
     for section in sections.values():
         if any(fnmatch.fnmatchcase(env_id or "", pattern) for pattern in section.pop("envs", ())):
             layers.append(section)

@@ -28,7 +28,9 @@ class TabularConfig(BaseConfig, ScheduleConfig, TableConfig):
         "exploration", "epsilon-greedy"
     )
     exploration_fraction: float | None = ScheduleConfig.but("exploration_fraction", 0.5)
-    ucb_coef: float = setting(2.0, "ucb: weight of the bonus √(ln N(s) / N(s, a))", low=0)
+    ucb_coef: float = setting(
+        2.0, "ucb: weight of the bonus √(ln N(s) / N(s, a))", low=0, needs="exploration ucb"
+    )
     initial_value: float = setting(0.0, "Q at the start; a high one makes a greedy agent explore")
     learning_rate: float = setting(0.5, "α: share of an error that is corrected", above=0, high=1)
     lr_schedule: Literal["linear", "constant", "average"] = setting(
@@ -94,11 +96,12 @@ class TabularAgent(BaseAgent):
     def each(self, step: Transition) -> Iterator[Step]:
         """The envs' steps one by one, so that each update sees the one before."""
         states, successors = self.coder(step.obs), self.coder(step.next_obs)
-        np.add.at(self.visits, (states, step.action[:, None]), 1)
         self.steps += len(states)
         taken = (step.env.tolist(), states, step.action.tolist(), step.reward.tolist())
         flags = (step.terminated.tolist(), (step.terminated | step.truncated).tolist())
-        return map(Step, *taken, successors, *flags)
+        for one in map(Step, *taken, successors, *flags):
+            self.visits[one.state, one.action] += 1
+            yield one
 
     @property
     def learning_rate(self) -> float:
@@ -106,11 +109,12 @@ class TabularAgent(BaseAgent):
         final = config.lr_final_fraction if config.lr_schedule == "linear" else 1
         return config.learning_rate * linear(self.steps, 1, final, self.horizon)
 
-    def correction(self, step: Step, error: float) -> float:
+    def correction(self, step: Step, error: float, visits: np.ndarray | None = None) -> float:
         """α·δ, shared among the tilings."""
         self.count_update(error)
         if self.config.lr_schedule == "average":
-            return float(error / self.visits[step.state, step.action].sum())
+            visits = self.visits if visits is None else visits
+            return float(error / visits[step.state, step.action].sum())
         return self.learning_rate * error / len(step.state)
 
     def count_update(self, error: float) -> None:

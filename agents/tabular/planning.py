@@ -1,6 +1,7 @@
 """Dynamic programming on a transition table (Sutton and Barto, chapter 4)."""
 
 import abc
+import dataclasses
 import itertools
 import math
 from collections.abc import Callable
@@ -49,8 +50,7 @@ def value_iteration(env: Any, gamma: float = 0.99) -> Solution:
     """Repeat V(s) ← max Q(s, a)."""
     model = transition_table(env)
     values, sweeps = _sweep(model, gamma, lambda q: q.max(1))
-    q = model.backup(values, gamma)
-    return Solution(values, q, q.argmax(1), sweeps)
+    return _solution(model, values, gamma, sweeps)
 
 
 def policy_iteration(env: Any, gamma: float = 0.99) -> Solution:
@@ -64,6 +64,19 @@ def policy_iteration(env: Any, gamma: float = 0.99) -> Solution:
         if not improvable.any():
             break
         pi[improvable] = np.eye(model.n_actions)[q[improvable].argmax(1)]
+    return _solution(model, values, gamma, iterations)
+
+
+def _solution(model: Model, values: np.ndarray, gamma: float, iterations: int) -> Solution:
+    """Without a discount, standing still ties with going on. Of the best actions, the one that
+    ends the episode soonest is taken, and the others are put a hair below it."""
+    q, hair = model.backup(values, gamma), TIE * (np.abs(values).max() or 1)
+    if gamma == 1:
+        best = q >= q.max(1, keepdims=True) - hair
+        ending = dataclasses.replace(model, reward=model.terminated * 1.0)
+        soon = _sweep(ending, 0.99, lambda haste: (haste * best).max(1))[0]
+        chosen = np.where(best, ending.backup(soon, 0.99), -1).argmax(1, keepdims=True)
+        q -= 2 * hair * (best & (np.arange(model.n_actions) != chosen))
     return Solution(values, q, q.argmax(1), iterations)
 
 
@@ -121,7 +134,7 @@ class Planner(BaseAgent):
     def act(self, obs: Obs) -> np.ndarray:
         q = self.network.weights[self.network.coder(obs)[:, 0]]
         legal = np.where(obs.get(MASK, True), q, -np.inf)
-        if (legal.max(1) < q.max(1) - TIE * np.abs(q).max()).any():
+        if (legal.max(1) < q.max(1) - 4 * TIE * np.abs(self.network.weights).max()).any():
             raise EnvError("the transition table's best action is one that the env's mask forbids")
         return legal.argmax(1)
 

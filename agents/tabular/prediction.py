@@ -78,16 +78,23 @@ def td_lambda(
 def monte_carlo_prediction(
     episodes: Iterable[Episode], n_states: int, gamma: float = 0.99, first_visit: bool = True
 ) -> np.ndarray:
-    """The mean return after visits to each state; 0 where there were none. The estimate so far
-    stands in for what a time limit cut off."""
-    sums, counts = np.zeros(n_states), np.zeros(n_states)
+    """The mean return after visits to each state; 0 where there were none. What a time limit cut
+    off is the last state's own value, so those are solved for together."""
+    rows = [np.empty((4, 0))]  # for each visit: its state, return, last state and that one's weight
     for states, rewards, terminated in episodes:
-        final = 0 if terminated else sums[states[-1]] / max(counts[states[-1]], 1)
-        returns = rewards_to_go(
-            np.array(rewards), np.array([len(rewards)]), gamma, np.array([final])
-        )
-        visited = np.array(states[:-1])
+        count, visited = len(rewards), np.array(states[:-1])
+        returns = rewards_to_go(np.array(rewards), np.array([count]), gamma)
+        reach = gamma ** np.arange(count, 0.0, -1) * (not terminated)
         times = np.unique(visited, return_index=True)[1] if first_visit else slice(None)
-        np.add.at(sums, visited[times], returns[times])
-        np.add.at(counts, visited[times], 1)
-    return sums / np.maximum(counts, 1)
+        rows.append(np.stack([visited, returns, np.full(count, states[-1]), reach])[:, times])
+    state, returns, last, reach = np.concatenate(rows, axis=1)
+    state, last = state.astype(np.int64), last.astype(np.int64)
+    values, counts = np.zeros(n_states), np.bincount(state, minlength=n_states).clip(1)
+    for _ in range(100_000):
+        values, before = (
+            np.bincount(state, returns + reach * values[last], n_states) / counts,
+            values,
+        )
+        if np.allclose(values, before, rtol=1e-10, atol=0):
+            return values
+    raise SettingError("the values do not settle, as no episode ends: set gamma below 1")

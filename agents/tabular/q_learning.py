@@ -29,12 +29,13 @@ class QLearningConfig(TabularConfig):
 class QLearning(TabularAgent):
     name = "q-learning"
     Config = QLearningConfig
-    saved = ("pair",)
+    saved = ("pair", "counts")
     config: QLearningConfig
 
     def __init__(self, config: QLearningConfig, setup: Setup) -> None:
         super().__init__(config, setup)
         self.pair = np.stack([self.weights] * 2) if config.double else None
+        self.counts = np.stack([self.visits] * 2) if config.double else None
 
     def observe(self, step: Transition) -> None:
         masks = step.next_obs.get(MASK, [None] * len(step.env))
@@ -47,13 +48,15 @@ class QLearning(TabularAgent):
         self.weights[step.state, step.action] += self.correction(step, error)
 
     def learn_double(self, step: Step, mask: Any) -> None:
-        assert self.pair is not None
-        own, other = self.pair if self.rng.random() < 0.5 else self.pair[::-1]
+        assert self.pair is not None and self.counts is not None
+        coin = int(self.rng.random() >= 0.5)
+        own, other = self.pair[coin], self.pair[1 - coin]
+        self.counts[coin, step.state, step.action] += 1
         best = np.where(
             True if mask is None else mask, own[step.next_state].sum(0), -np.inf
         ).argmax()
         following = 0 if step.terminated else other[step.next_state, best].sum()
         error = step.reward + self.config.gamma * following - own[step.state, step.action].sum()
-        correction = self.correction(step, error)
+        correction = self.correction(step, error, self.counts[coin])
         own[step.state, step.action] += correction
         self.weights[step.state, step.action] += correction / 2  # it acts by the mean of the two

@@ -27,7 +27,7 @@ class SarsaConfig(TabularConfig):
     expected: bool = setting(False, "bootstrap from the mean over next actions, not the one taken")
     trace_lambda: float = setting(0.0, "λ: how far back an error reaches", low=0, high=1)
     traces: Literal["replacing", "accumulating"] = setting(
-        "replacing", "whether a visit sets its trace to 1 or adds 1"
+        "replacing", "whether a visit sets its trace to 1 or adds 1", needs="trace_lambda"
     )
 
 

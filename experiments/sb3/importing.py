@@ -125,39 +125,55 @@ def _check_unscaled(path: Path, data: dict[str, Any], policy: Policy) -> None:
     if policy.network.design.head == "policy" or "rollout_buffer_class" in data:
         raise SettingError(f"{path} was trained under VecNormalize: {_ASK}")
     before, last = (
-        _arrays(data[key], leaves, data["n_envs"]) for key in ("_last_original_obs", "_last_obs")
+        _numbers(data[key], leaves, data["n_envs"]) for key in ("_last_original_obs", "_last_obs")
     )
-    played = [collect(policy, steps=1000, epsilon=share) for share in (1, 0.1)]
-    with contextlib.closing(policy.make_env()) as env:
-        firsts = [env.reset(seed=seed)[0] for seed in range(300)]
-    plain = before is not None and last is not None
-    for leaf in (x for x in leaves if x.kind == "vector"):
-        if before is None or last is None:
-            break
-        moves = np.concatenate(
-            [np.subtract(p[f"next_{leaf.key}"], p[leaf.key], dtype=float) for p in played]
-        )
-        reach = 3 * np.abs(moves.reshape(len(moves), -1)).max(0) + 1e-6
-        stepped = (np.abs(last[leaf.key] - before[leaf.key]) <= reach).all(1)
-        starts = np.array([np.ravel(leaf.find(obs)) for obs in firsts], float)
-        apart = np.linalg.norm(
-            (np.concatenate([starts, last[leaf.key]])[:, None] - starts) / (starts.std(0) + 1e-9),
-            axis=2,
-        )
-        usual = np.sort(apart[: len(starts)], axis=1)[:, 1].max()
-        plain &= bool((stepped | (apart[len(starts) :].min(1) <= 1.2 * usual + 1e-6)).all())
-    if not plain:
+    if before is None or last is None or not _could_follow(before, last, policy, leaves):
         raise SettingError(f"{path} seems to have been trained under VecNormalize: {_ASK}")
 
 
-def _arrays(stored: dict[str, Any], leaves: list[Leaf], rows: int) -> dict[str, np.ndarray] | None:
-    """The bytes of a pickled observation, found by reading its opcodes and running none. None if
-    they are not of the space's own types, as VecNormalize's float32 may not be."""
+def _could_follow(before: np.ndarray, last: np.ndarray, policy: Policy, leaves: list[Leaf]) -> bool:
+    def joined(parts: Any) -> np.ndarray:
+        real = [x for x, leaf in zip(parts, leaves, strict=True) if leaf.kind == "vector"]
+        return np.column_stack([np.reshape(x, (len(x), -1)) for x in real]).astype(float)
+
+    played = [collect(policy, steps=1500, epsilon=share) for share in (1, 0.2)]
+    obs, following = (
+        np.concatenate([joined([p[prefix + leaf.key] for leaf in leaves]) for p in played])
+        for prefix in ("", "next_")
+    )
+    with contextlib.closing(policy.make_env()) as env:
+        firsts = [env.reset(seed=seed)[0] for seed in range(500)]
+    starts = joined([[leaf.find(first) for first in firsts] for leaf in leaves])
+    stepped = _is_usual(
+        np.concatenate([obs, before]), np.concatenate([following - obs, last - before]), len(obs)
+    )
+    every, spread = np.concatenate([starts, last]), starts.std(0) + 1e-6
+    gaps = np.array([np.sort(np.linalg.norm((starts - x) / spread, axis=1))[:2] for x in every])
+    restarted = gaps[len(starts) :, 0] <= 1.2 * gaps[: len(starts), 1].max() + 1e-3
+    return bool((stepped | restarted).all())
+
+
+def _is_usual(obs: np.ndarray, moves: np.ndarray, known: int) -> np.ndarray:
+    """Whether each move after the `known` ones is about as near to a regression on the observation
+    as those from like observations are."""
+    z = (obs - obs[:known].mean(0)) / (obs[:known].std(0) + 1e-9)
+    squares = [z[:, i:] * z[:, [i]] for i in range(z.shape[1])] if z.shape[1] <= 8 else []
+    features = np.column_stack([np.ones(len(z)), z, *squares])
+    weights = np.linalg.lstsq(features[:known], moves[:known], rcond=1e-6)[0]
+    errors = np.abs(moves - features @ weights)
+    near = [np.argsort(np.linalg.norm(z[:known] - x, axis=1))[: known // 10] for x in z[known:]]
+    allowed = 3 * errors[np.array(near)].max(1) + 0.1 * moves[:known].std(0) + 1e-6
+    return (errors[known:] <= allowed).all(1)
+
+
+def _numbers(stored: dict[str, Any], leaves: list[Leaf], rows: int) -> np.ndarray | None:
+    """The real numbers of a pickled observation, found by reading its opcodes and running none.
+    None if they are not of the space's own types, as VecNormalize's float32 may not be."""
     opcodes = pickletools.genops(base64.b64decode(stored[":serialized:"]))
-    blobs, found = (x for _, x, _ in opcodes if isinstance(x, bytes | bytearray)), {}
+    blobs, found = (x for _, x, _ in opcodes if isinstance(x, bytes | bytearray)), []
     for leaf in leaves:
         blob = next((x for x in blobs if len(x) == rows * leaf.nbytes and x != b"b"), None)
         if blob is None:
             return None
-        found[leaf.key] = np.frombuffer(blob, leaf.dtype).reshape(rows, -1).astype(float)
-    return found
+        found += [np.frombuffer(blob, leaf.dtype).reshape(rows, -1)] * (leaf.kind == "vector")
+    return np.column_stack(found).astype(float)

@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import advance, build, train
+from helpers import advance, build, same, train, weights
 from hypothesis import given
 from hypothesis import strategies as st
 from toy_envs import Bonus, Counting
@@ -106,9 +106,14 @@ def test_a_reward_that_is_not_the_goals_own_is_refused():
     with pytest.raises(EnvError, match="paid 0 where compute_reward gives -1"):
         train("dqn", BitFlip, hindsight=True, wrappers=[Bonus])
 
-    class OneAtATime(BitFlip):
-        def compute_reward(self, achieved, desired, info):
-            return -float((achieved != desired).any())
 
-    with pytest.raises(EnvError, match="must take a batch of goals"):
-        train("dqn", OneAtATime, hindsight=True)
+def test_methods_that_take_one_goal_at_a_time_serve_too():
+    class OneAtATime(BitFlip):
+        def compute_terminated(self, achieved, desired, info):
+            return np.array_equal(achieved, desired)
+
+    runs = [
+        train("dqn", env, 700, hindsight=True, env_kwargs={"bits": 3})
+        for env in (BitFlip, OneAtATime)
+    ]
+    assert same(*(weights(run.path) for run in runs))

@@ -16,6 +16,7 @@ from canter.agents.parts.returns import ReturnRange
 from canter.agents.parts.samplers import Prioritised, SumTree
 from canter.envs import probes
 from canter.networks.noisy import NoisyLinear, noise
+from canter.training.plan import resolve
 
 PLAIN = {"net_arch": (), "normalize_obs": False, "normalize_reward": False, "dueling": False}
 T = torch.tensor
@@ -116,6 +117,18 @@ def test_a_skewed_return_keeps_its_mean(kind):
     assert policy.q_values([0.0]) == pytest.approx([70, 100], rel=0.12)
 
 
+def test_the_support_holds_what_is_earned_after_paying():
+    seen = ReturnRange(1, gamma=1)
+    for reward in [-10.0] + [1.0] * 12:
+        seen.add(np.array([reward]), np.array([False]))
+    assert (seen.low, seen.high) == (-10, 12)
+
+
+def test_rainbow_without_noise_explores_by_epsilon():
+    plans = [resolve({"agent": "rainbow", "env": "CartPole-v1", "noisy": on}, {}) for on in (1, 0)]
+    assert [plan.config.exploration_initial_eps for plan in plans] == [0, 1]
+
+
 def test_the_support_holds_an_endless_reward_and_a_late_penalty():
     seen = ReturnRange(2, gamma=0.9)
     for t in range(200):
@@ -136,7 +149,14 @@ def test_a_noisy_layer_equals_its_formula_and_is_plain_outside_the_noise(rows):
 
 
 def test_noisy_envs_explore_independently_and_the_noise_is_learned():
-    agent, collector = build("rainbow", probes.constant_reward, 200, learning_starts=0)
+    agent, collector = build(
+        "rainbow",
+        probes.constant_reward,
+        200,
+        learning_starts=0,
+        exploration_initial_eps=0,
+        exploration_final_eps=0,
+    )
     assert 0.1 < agent.act(collector.obs).mean() < 0.9
     before = [layer.weight_sigma.clone() for layer in agent.noisy]
     drive(agent, collector, 400)
@@ -148,6 +168,7 @@ def test_noisy_envs_explore_independently_and_the_noise_is_learned():
 @pytest.mark.parametrize("on", [(1, 1, 1, 1, 3), (0, 1, 0, 1, 1), (1, 0, 0, 0, 3), (0, 0, 1, 0, 1)])
 def test_the_switches_combine(kind, on):
     switches = dict(zip(("prioritized", "noisy", "double", "dueling", "n_steps"), on, strict=True))
-    quick = {"net_arch": (32,), "learning_rate": 1e-2, "atoms": 11, "batch_size": 32, "gamma": 0.5}
+    quick = {"net_arch": (32,), "learning_rate": 1e-2, "batch_size": 32, "gamma": 0.5}
+    quick |= {} if kind == "none" else {"atoms": 11}
     run = train("dqn", Masked, 2000, distributional=kind, **switches, **quick)
     assert run.score == 2 and run.policy.value(0, [0, 1, 1]) == pytest.approx(1.5, abs=0.15)

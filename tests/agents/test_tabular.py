@@ -119,7 +119,7 @@ def test_lambda_1_is_monte_carlo_and_visits_count_as_asked():
 def test_prediction_nears_the_true_values():
     episodes = tabular.sample_episodes(GRID, RANDOM, 1000)
     true = tabular.policy_evaluation(GRID, RANDOM, 0.9)
-    assert tabular.td_lambda(episodes, 16, 0.9, 0.7, 0.01) == pytest.approx(true, abs=0.7)
+    assert np.abs(tabular.td_lambda(episodes, 16, 0.9, 0.7, 0.01) - true).mean() < 0.3
     assert tabular.monte_carlo_prediction(episodes, 16, 0.9) == pytest.approx(true, abs=0.5)
 
 
@@ -267,3 +267,29 @@ def test_the_picture_has_each_cells_value_and_arrow():
     assert Path("a/values-2.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(SettingError, match="needs a grid"):
         canter.draw_values(train("sarsa", "Taxi-v4").policy, "taxi.png")
+
+
+def test_the_picture_obeys_masks():
+    class Fenced(Gridworld):
+        def action_masks(self):
+            return [outcomes[0][1] != self.state for outcomes in self.P[self.state]]
+
+    policy = train("q-learning", Fenced, 4000, gamma=1, env_kwargs={"layout": "S..G"}).policy
+    assert read_grid(policy).values[0, :3] == pytest.approx([-3, -2, -1], abs=0.01)
+
+
+@pytest.mark.parametrize("name", PLANNERS)
+def test_without_a_discount_a_planner_still_gets_there(name):
+    assert train(name, "FrozenLake-v1", gamma=1, env_kwargs={"is_slippery": False}).score == 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"double": True}])
+def test_the_average_is_the_sample_mean_with_several_envs(settings):
+    arms = {"means": [100, 101, 102], "noise": 0}
+    policy = train("q-learning", "canter/Bandit-v0", 200, env_kwargs=arms, **settings).policy
+    assert policy.q_values(0) == pytest.approx(arms["means"])
+
+
+def test_monte_carlo_prediction_sees_past_a_time_limit():
+    cut = [Episode([0] * 6, [1] * 5, terminated=False)] * 3
+    assert tabular.monte_carlo_prediction(cut, 1, 0.9, first_visit=False) == pytest.approx([10])

@@ -88,7 +88,7 @@ def test_both_sides_are_judged_alike_and_a_second_call_does_only_what_is_missing
         row["seeds"] for row in json.loads((folder / "results.json").read_text())["results"]
     ] == [2, 2]
     assert {"results.csv", "results.md", "curves.png", "report.html"} < set(os.listdir(folder))
-    with pytest.raises(FileError, match="holds a run with other .*steps"):
+    with pytest.raises(FileError, match=r"holds a run with other .*steps"):
         compare("CartPole-v1", "dqn", out=folder)
 
 
@@ -189,7 +189,7 @@ def test_a_search_prunes_resumes_and_writes_a_config_that_train_takes():
     assert all(file.stat().st_mtime_ns == stamp for file, stamp in before.items())
     assert {len(list(trial.iterdir())) for trial in again.path.glob("trial-*")} == {1, 2}
     assert canter.train(config=again.config, progress=False).score == -5
-    with pytest.raises(FileError, match="other objective"):
+    with pytest.raises(FileError, match="other fixed, objective"):
         canter.tune(
             "q-learning",
             "canter/Gridworld-v0",

@@ -235,7 +235,8 @@ def test_the_zoos_own_file_gives_the_zoo_preset(name, env):
 
 def test_a_zoo_file_trains_and_what_cannot_be_honoured_is_named():
     Path("z.yml").write_text(
-        "CartPole-v1:\n  n_timesteps: !!float 1e3\n  n_envs: 2\n  policy: MlpPolicy\n  train_freq: [4, step]\n"
+        "CartPole-v1:\n  n_timesteps: !!float 1e3\n  n_envs: 2\n  policy: MlpPolicy\n"
+        "  train_freq: [4, step]\n"
         '  learning_rate: lin_5e-3\n  policy_kwargs: "dict(net_arch=[7], activation_fn=th.nn.Tanh)"'
     )
     config = read_config(

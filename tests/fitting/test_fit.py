@@ -49,7 +49,7 @@ def test_each_mode_sees_every_row_once_an_epoch(mode, updates):
 @pytest.mark.parametrize("optimizer", ["sgd", "rmsprop", "adagrad", "adam"])
 def test_each_optimiser_finds_the_least_squares_line(optimizer):
     layer, rate = nn.Linear(3, 1), 0.5 if optimizer == "adagrad" else 0.02
-    fit(layer, (X, Y), optimizer=optimizer, learning_rate=rate, momentum=0.5, epochs=300, **ALL)
+    fit(layer, (X, Y), optimizer=optimizer, learning_rate=rate, momentum=0.5, epochs=600, **ALL)
     assert layer.weight[0].tolist() == pytest.approx([2, 0, -1], abs=0.05)
 
 

@@ -53,7 +53,7 @@ def test_the_radial_map_separates_rings(model, rng):
         [np.cos(angle), np.sin(angle)], 1
     )
     plain, mapped = (
-        fit(model, (points, outer), feature_map=m, epochs=40).metrics["test_accuracy"]
+        fit(model, (points, outer), feature_map=m, epochs=100).metrics["test_accuracy"]
         for m in ("none", "radial")
     )
     assert plain < 0.8 and mapped == 1

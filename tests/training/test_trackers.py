@@ -33,11 +33,7 @@ def wandb_records(folder):
 
 
 def of_kind(records, kind):
-    return [body[kind] for record in records if kind in (body := record.get("record", record))]
-
-
-def items(entries):
-    return {x.get("key") or "/".join(x["nested_key"]): json.loads(x["value_json"]) for x in entries}
+    return [record[kind] for record in records if record["type"] == kind]
 
 
 def test_wandb_gets_the_run_and_a_resumed_run_is_the_same_one():
@@ -48,9 +44,9 @@ def test_wandb_gets_the_run_and_a_resumed_run_is_the_same_one():
     first, second = wandb_records(run.path)
     (start,), (again,) = of_kind(first, "run"), of_kind(second, "run")
     assert (start["project"], start["run_group"], start["run_id"]) == ("demo", "g", again["run_id"])
-    assert items(start["config"]["update"])["gamma"] == 0.9
+    assert start["config"]["update"]["gamma"] == 0.9
     assert any(metric.get("step_metric") == "env_steps" for metric in of_kind(first, "metric"))
-    history = [items(entry["item"]) for entry in of_kind(first + second, "history")]
+    history = [entry["item"] for entry in of_kind(first + second, "history")]
     logged = [(row["env_steps"], row["eval/return"]) for row in history if "eval/return" in row]
     assert logged == [
         (row["step"], row["return"]) for row in rows(run.path) if row["kind"] == "eval"

@@ -170,6 +170,9 @@ def test_divergence_stops_the_run_and_the_last_good_checkpoint_stays(learner):
         ({"exploration_steps": 5, "exploration_fraction": 0.5}, "not both"),
         ({"stop_at": 1}, "needs evaluations"),
         ({"clip_range": 0.1}, "no clip_range; agents that do: ppo"),
+        ({"atoms": 9}, "would do nothing without distributional"),
+        ({"agent": "ddpg"}, "td3 with preset ddpg"),
+        ({"agent": "ppo", "recurrent": "gru", "sequence_length": 99}, "raise n_steps"),
         ({"hindsight": True}, "needs a goal env"),
         ({"distributional": "c51", "v_min": 1}, "together"),
         ({"agent": "ppo", "steps": 100}, "lower rollout_steps"),
@@ -230,12 +233,18 @@ def test_every_section_of_every_preset_resolves(agent):
     for preset, sections in presets_of(agent).items():
         sections.pop("extends", None)
         for name, section in sections.items():
-            for env in section.pop("envs", None) or [examples[name]]:
+            for env in section.pop("envs", None) or [examples.get(name, "canter/BitFlip-v0")]:
+                switch = {
+                    key: "gru" if key == "recurrent" else True
+                    for key in [section.pop("when", None)]
+                    if key
+                }
                 kwargs = (
                     {"continuous": not takes(agent, gym.spaces.Discrete)} if name == "image" else {}
                 )
                 record = resolve(
-                    {"agent": agent, "env": env, "preset": preset, "env_kwargs": kwargs}, {}
+                    {"agent": agent, "env": env, "preset": preset, "env_kwargs": kwargs} | switch,
+                    {},
                 ).record()
                 expected = {
                     k: tuple(v)
