@@ -23,14 +23,18 @@ def generator_loss(fake: Tensor) -> Tensor:
 
 
 class GAN(nn.Module):
-    """Goodfellow et al. 2014. Both players work in the standard units of `units`."""
+    """Goodfellow et al. 2014. Both players work in the standard units of `units`.
+
+    `r1_weight` weighs the squared slope of the discriminator at real rows, which keeps the two from
+    circling each other and the generator from dropping modes (Mescheder et al. 2018).
+    """
 
     def __init__(
-        self, generator: nn.Module, discriminator: nn.Module, units: Units, noise_size: int
+        self, generator: nn.Module, discriminator: nn.Module, units: Units, noise_size: int, r1_weight: float = 0.0
     ) -> None:
         super().__init__()
         self.generator, self.discriminator, self.units = generator, discriminator, units
-        self.noise_size = noise_size
+        self.noise_size, self.r1_weight = noise_size, r1_weight
 
     def players(self) -> Players:
         return {
@@ -45,9 +49,13 @@ class GAN(nn.Module):
     def discriminator_loss(self, x: Tensor) -> Scored:
         with torch.no_grad():
             fake = self._fake(len(x))
-        return discriminator_loss(
-            *self.discriminator(torch.cat([self.units(x), fake])).chunk(2)
-        ), {}
+        real = self.units(x).requires_grad_()
+        on_real = self.discriminator(real)
+        loss = discriminator_loss(on_real, self.discriminator(fake))
+        if self.r1_weight:
+            (slope,) = torch.autograd.grad(on_real.sum(), real, create_graph=True)
+            loss = loss + self.r1_weight * slope.square().sum() / len(x)
+        return loss, {}
 
     def generator_loss(self, x: Tensor) -> Scored:
         return generator_loss(self.discriminator(self._fake(len(x)))), {}

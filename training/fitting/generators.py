@@ -54,6 +54,13 @@ class VAEConfig(CodeConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class GANConfig(CodeConfig):
+    """GAN"""
+
+    r1_weight: float = setting(0.03, "weight of the discriminator's squared slope at real rows", low=0)
+
+
+@dataclass(frozen=True, kw_only=True)
 class MixtureConfig(FitConfig):
     """Mixture"""
 
@@ -179,14 +186,14 @@ class VAEModel(AutoencoderModel):
 
 class GANModel(Coded):
     name = "gan"
-    Config = CodeConfig
+    Config = GANConfig
 
     def build(self) -> nn.Module:
         """The discriminator reads standard units already, so its own scaling is left at 1."""
         noise, judge = self.config.code_size or 16, self.make_encoder(1)
         judge.inputs.gain.fill_(1)
         self.base = None
-        return GAN(self.make_decoder(noise), judge, self.make_units(), noise)
+        return GAN(self.make_decoder(noise), judge, self.make_units(), noise, self.config.r1_weight)
 
     def measure(self, rows: Rows) -> dict[str, float]:
         """The energy distance between real rows and samples, in standard units: 0 if alike."""
