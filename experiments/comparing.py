@@ -143,11 +143,11 @@ def _protocol_of_earlier_runs(folder: Path, fresh: dict[str, Any]) -> dict[str, 
 def run_all(pool: Pool, jobs: list[Job], progress: bool) -> dict[str, str]:
     """Each job that failed, and why."""
     going, failures = {pool.submit(job): job for job in jobs if not job.done}, {}
-    shape = {
+    shape: dict[str, Any] = {
         "bar_format": "{n}/{total} runs |{bar}| {elapsed} {desc}",
         "disable": None if progress else True,
     }
-    with tqdm(total=len(jobs), initial=len(jobs) - len(going), **shape) as bar:  # type: ignore[call-overload]
+    with tqdm(total=len(jobs), initial=len(jobs) - len(going), **shape) as bar:
         if progress:
             bar.write(f"{len(going)} of {len(jobs)} runs to do, {pool.size} at a time", sys.stderr)
         try:

@@ -17,7 +17,12 @@ from .statistics import iqm
 
 GRID = 100  # points of a group's curve
 # What makes another task of the same id, with the value that a run which does not say has.
-PROTOCOL = {"env_kwargs": {}, "wrappers": [], "max_episode_steps": None, "frame_skip": 4}
+PROTOCOL: dict[str, Any] = {
+    "env_kwargs": {},
+    "wrappers": [],
+    "max_episode_steps": None,
+    "frame_skip": 4,
+}
 PROTOCOL |= {"noop_max": 30, "fire_reset": True}
 _BOOKKEEPING = {"seed", "log_interval", "checkpoint_seconds", "wandb", "wandb_group", "tensorboard"}
 

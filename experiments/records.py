@@ -78,7 +78,7 @@ def read_record(path: Path) -> Record:
     settings, rows = _settings(path / CONFIG), {"train": [], "eval": []}  # type: ignore[var-annotated]
     if (path / METRICS).exists():
         lines = (path / METRICS).read_bytes().split(b"\n")[:-1]  # the last may be half written
-        for row in json.loads(b"[%s]" % b",".join(filter(bytes.strip, lines))):
+        for row in json.loads(b"[%s]" % b",".join(line for line in lines if line.strip())):
             rows[row.pop("kind")].append(row)
     summary, job = (
         json.loads((path / n).read_bytes()) if (path / n).exists() else None for n in (SUMMARY, JOB)

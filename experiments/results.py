@@ -88,8 +88,8 @@ def _figures(runs: Sequence[Record], name: str) -> np.ndarray:
 
 
 def _row(env: str, label: str, runs: list[Record], scores: list[np.ndarray], **more: Any) -> Row:
-    spent = (float(_figures(runs, name).mean()) for name in ("steps", "seconds"))
-    return Row(env, label, min(map(len, scores)), bootstrap(iqm, scores), *spent, **more)
+    steps, seconds = (float(_figures(runs, name).mean()) for name in ("steps", "seconds"))
+    return Row(env, label, min(map(len, scores)), bootstrap(iqm, scores), steps, seconds, **more)
 
 
 def _scale(env: str, runs: Sequence[Record]) -> tuple[float, float]:

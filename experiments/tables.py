@@ -100,7 +100,7 @@ def as_markdown(results: Results) -> str:
 
 
 def _flat(row: Row) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for field in dataclasses.fields(row):
         value = getattr(row, field.name)
         if "Estimate" in str(field.type):

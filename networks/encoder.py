@@ -3,7 +3,7 @@ what one model has learned can become the first part of another, or of an agent.
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from torch import Tensor, nn
 
@@ -46,7 +46,7 @@ class Encoder(nn.Module):
             self.body = nn.Sequential(nn.Flatten(), *[RadialFeatures()] * radial, dense)
             self.out_features = dense.out_features
         else:
-            filters = conv.ENCODERS[body](self.inputs.shape, layer_norm)
+            filters = conv.ENCODERS[body](cast(Pixels, self.inputs).shape, layer_norm)
             self.body = nn.Sequential(filters, nn.Dropout(dropout))
             self.out_features = filters.out_features
         if code_size:

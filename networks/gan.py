@@ -30,7 +30,12 @@ class GAN(nn.Module):
     """
 
     def __init__(
-        self, generator: nn.Module, discriminator: nn.Module, units: Units, noise_size: int, r1_weight: float = 0.0
+        self,
+        generator: nn.Module,
+        discriminator: nn.Module,
+        units: Units,
+        noise_size: int,
+        r1_weight: float = 0.0,
     ) -> None:
         super().__init__()
         self.generator, self.discriminator, self.units = generator, discriminator, units

@@ -68,7 +68,7 @@ def _wandb(folder: Path, settings: Any, step: int, rows: Rows, say: Callable[[st
     known = folder / "wandb-id.txt"
     if not known.exists():
         known.write_text(secrets.token_hex(6))
-    private = dict.fromkeys(
+    private: dict[str, Any] = dict.fromkeys(
         [
             "x_disable_stats",
             "x_disable_meta",
@@ -102,7 +102,9 @@ def _wandb(folder: Path, settings: Any, step: int, rows: Rows, say: Callable[[st
     if summary:
         run.summary.update(summary)
         files = [file for file in sorted(folder.iterdir()) if not file.is_symlink()]
-        media = {f.stem: wandb.Video(str(f), format="mp4") for f in files if f.name == "watch.mp4"}
+        media: dict[str, Any] = {
+            f.stem: wandb.Video(str(f), format="mp4") for f in files if f.name == "watch.mp4"
+        }
         media |= {f.stem: wandb.Image(str(f)) for f in files if f.suffix == ".png"}
         run.log({AXIS: summary["steps"], **media})
         for file in (f for f in files if f.name in ("policy.safetensors", "model.safetensors")):

@@ -11,7 +11,7 @@ from ..errors import SettingError
 
 _ATARI_WRAPPER = "stable_baselines3.common.atari_wrappers.AtariWrapper"
 _ACTIVATIONS = {"ReLU": "relu", "Tanh": "tanh", "ELU": "elu", "SiLU": "silu"}
-_OFF = {
+_OFF: dict[str, Any] = {
     "use_sde": False,
     "optimize_memory_usage": False,
     "clip_range_vf": None,
@@ -65,8 +65,9 @@ def parse_expression(text: Any, key: str) -> Any:
             return {str(word.arg): read(word.value) for word in node.keywords}
         if isinstance(node, ast.Dict):
             return {
-                ast.literal_eval(k): read(v) for k, v in zip(node.keys, node.values, strict=True)
-            }  # type: ignore[arg-type]
+                ast.literal_eval(k or node): read(v)
+                for k, v in zip(node.keys, node.values, strict=True)
+            }
         if isinstance(node, ast.List | ast.Tuple):
             return [*map(read, node.elts)]
         if all(part.isidentifier() for part in ast.unparse(node).split(".")) and not isinstance(
@@ -101,7 +102,8 @@ def from_zoo(
     section = section_for(file, recipe.name, task.atari) or file.get("default")
     if section is None:
         raise SettingError(f"the zoo file has no settings for {recipe.name}")
-    values, settings, refused = dict(section), {"preset": "sb3"}, []  # type: ignore[var-annotated]
+    values, refused = dict(section), []
+    settings: dict[str, Any] = {"preset": "sb3"}
     options = parse_expression(values.pop("policy_kwargs", {}), "policy_kwargs")
     if not isinstance(options, dict):
         raise SettingError(f"policy_kwargs must be a dict(...), not {options!r:.80}")

@@ -89,6 +89,7 @@ def _statistics(given: Any) -> dict[str, Any] | None:
 def _check_spaces(data: dict[str, Any], recipe: Recipe) -> None:
     """By the readable copies that SB3 keeps beside each pickle."""
     task = recipe.task
+    space: Any
     for what, space in (("observation", task.observations.space), ("action", task.actions.space)):
         stored, shapes = data[f"{what}_space"], [space.shape]
         kind = stored[":type:"].removesuffix("'>").rpartition(".")[2]

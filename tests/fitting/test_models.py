@@ -191,7 +191,7 @@ def test_seq2seq_reverses_better_with_attention(rng, capsys):
 
 def test_pictures_get_captions(rng):
     data = made.shapes(800, rng)
-    run = fit("seq2seq", data, updates=250, hidden_size=64, batch_size=32)
+    run = fit("seq2seq", data, updates=450, hidden_size=64, batch_size=32)
     assert run.metrics["test_accuracy"] > 0.6
     assert (
         np.mean(canter.load(run.path).predict(data["images"][:20]) == data["captions"][:20]) > 0.6

@@ -171,7 +171,11 @@ class Job:
         empty = {key: column[:0] for key, column in rows[0].items()}
         rows += [model.tensors(self.data[some]) if len(some) else empty for some in parts[1:]]
         model.prepare(rows[0])
-        return model, Loop(model.module.to(runtime.device), *rows[:2], self.config, runtime), rows
+        return (
+            model,
+            Loop(model.module.to(runtime.device), rows[0], rows[1], self.config, runtime),
+            rows,
+        )
 
     def _cross_validate(
         self, folds: list[list[np.ndarray]], untrained: nn.Module | None, supervisor: Supervisor

@@ -127,7 +127,7 @@ def _numbers(values: np.ndarray | None, column: dict[str, Any]) -> np.ndarray:
 
 
 def _names(columns: Sequence[dict[str, Any]]) -> list[str]:
-    names = []
+    names: list[str] = []
     for column in columns:
         name = column["name"]
         plain = [name, *[f"{name} is empty"] * column.get("flag", 0)]

@@ -57,7 +57,9 @@ class VAEConfig(CodeConfig):
 class GANConfig(CodeConfig):
     """GAN"""
 
-    r1_weight: float = setting(0.03, "weight of the discriminator's squared slope at real rows", low=0)
+    r1_weight: float = setting(
+        0.03, "weight of the discriminator's squared slope at real rows", low=0
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -73,7 +73,7 @@ class Loop(Stateful):
         if hasattr(module, "improve"):
             if self.batches > 1:
                 raise SettingError("expectation-maximisation needs batch_mode full")
-            players = {}
+            players: dict[str, Any] = {}
         else:
             players = (
                 module.players() if hasattr(module, "players") else {"": (module, module.loss)}

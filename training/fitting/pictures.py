@@ -90,7 +90,7 @@ def scatter(groups: Mapping[str, np.ndarray], names: Sequence[str]) -> Figure:
     chosen = np.sort(np.argsort(-next(iter(flat.values())).std(0))[:2])
     for name, x in flat.items():
         if len(chosen) == 2:
-            axes.scatter(*x[:, chosen].T, s=7, alpha=0.5, label=name)
+            axes.scatter(*x[:, chosen].T, s=9, alpha=0.5, label=name, zorder=1 + (name == "real"))
         else:
             axes.hist(x[:, 0], 50, density=True, alpha=0.5, label=name)
     axes.set(**dict(zip(("xlabel", "ylabel"), (literal(names[i]) for i in chosen), strict=False)))
@@ -131,7 +131,7 @@ def attention(weights: np.ndarray, source: Sequence[str], target: Sequence[str])
 
 
 def gaze(image: np.ndarray, layout: str, maps: np.ndarray, words: Sequence[str]) -> Figure:
-    """The picture for each word, dimmed where the decoder did not look."""
+    """The picture for each word, faded where the decoder did not look."""
     picture = _viewable(image[None], layout, float(image.min()), float(image.max()))[0]
     count = min(len(words), 8)
     figure = Figure((1.6 * count, 1.9), layout="constrained")

@@ -31,7 +31,7 @@ def read_text(path: Path) -> str:
         raise FileError(f"cannot read {path}: {error.strerror}") from None
     if found is None:
         raise FileError(f"{path} is not text: save it as CSV or plain text")
-    return unicodedata.normalize("NFC", str(found))
+    return unicodedata.normalize("NFC", str(found).replace("\0", ""))
 
 
 def fold(name: Any) -> str:
@@ -194,7 +194,8 @@ def _columns(
     rows: Iterator[tuple[int, list[str]]], width: int, path: Path
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """A block at a time, so that the cells never all stand as Python objects."""
-    lines, blocks = [], [np.empty((0, width), TEXT)]
+    lines = []
+    blocks: list[Any] = [np.empty((0, width), TEXT)]
     while block := list(itertools.islice(rows, 1 + 2**16 // width)):
         for line, cells in block:
             if len(cells) < width or any(map(str.strip, cells[width:])):

@@ -74,7 +74,8 @@ class Writer(Model):
     written: Vocabulary
 
     def write(self, x: np.ndarray, **options: Any) -> list[str]:
-        how, texts = Decoding(**options), []
+        how = Decoding(**options)
+        texts: list[str] = []
         with seeded(how.seed):
             for some in torch.from_numpy(x).split(max(256 // how.beams, 1)):
                 tokens = self.module.generate(
