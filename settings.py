@@ -8,7 +8,7 @@ import os
 import re
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self, TypeVar
 
 from .errors import SettingError, unknown
@@ -70,6 +70,12 @@ class Settings:
     def but(cls, name: str, default: T) -> T:
         """Declare one of this class's settings again, in a subclass, with another default."""
         return dataclasses.field(default=default, metadata=cls.__dataclass_fields__[name].metadata)
+
+    def refuse(self, names: Iterable[str], where: str) -> None:
+        """Raise if one of these settings, which would do nothing here, is not at its default."""
+        for name in names:
+            if getattr(self, name) != self.__dataclass_fields__[name].default:
+                raise SettingError(f"{name} would do nothing {where}")
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in kinds(type(self))}

@@ -51,8 +51,7 @@ class Continuous(OffPolicy):
     @classmethod
     def check_task(cls, config: OffPolicyConfig, task: Task) -> None:
         super().check_task(config, task)
-        if config.log_std_init != OffPolicyConfig.log_std_init:
-            raise SettingError(f"log_std_init would do nothing for {cls.name}")
+        config.refuse(["log_std_init"], f"for {cls.name}")
         if not task.actions.bounded:
             raise SettingError(
                 f"{cls.name} needs a least and a greatest value for each action: give the Box "

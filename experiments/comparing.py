@@ -13,18 +13,20 @@ from tqdm import tqdm
 from ..envs.record import plain
 from ..errors import SettingError
 from ..settings import kinds
-from ..training.config_file import read_config
+from ..training.config_file import read_config, to_yaml
 from ..training.console import number
-from ..training.folder import SUMMARY
+from ..training.folder import SUMMARY, new_file
 from . import reporting, tables
 from .config import ExperimentConfig, folder_name
+from .groups import atari_game
 from .jobs import Job
-from .pool import Pool, open_pool
+from .pool import ROOM, Pool, open_pool
 from .records import read_record
 from .results import Results, analyse
 from .variants import Variant, read_variants
 
 FILES = ("results.csv", "results.json", "results.md", "curves.png", "report.html")
+PROTOCOL = "protocol.yaml"
 MOST_EVALUATIONS = 250  # in the longest run; the shortest has 20, where that allows
 
 
@@ -70,14 +72,17 @@ def compare(
     path = Path(
         out or Path("runs", folder_name("-".join(["compare", *names]), plain(shared)))
     ).expanduser()
-    with open_pool(
-        own.scheduler, own.processes, own.threads, len(envs) * len(variants) * own.seeds
-    ) as pool:
-        jobs = []
-        for env, name in zip(envs, names, strict=True):
-            jobs += _jobs(env, variants, shared, own, path / folder_name(name), path.name)
+    # SB3's replay keeps each Atari frame eight times.
+    large = any(map(atari_game, names)) and any(v.agent == "sb3:dqn" for v in variants)
+    with open_pool(own, len(envs) * len(variants) * own.seeds, 7e9 if large else ROOM) as pool:
+        folders = dict(zip((path / folder_name(name) for name in names), envs, strict=True))
+        planned = {f: _jobs(env, variants, shared, own, f, path.name) for f, env in folders.items()}
+        jobs = [job for _, some in planned.values() for job in some]
         for job in jobs:
             job.check_folder()
+        for folder, (protocol, _) in planned.items():
+            with new_file(folder / PROTOCOL) as file:
+                file.write(to_yaml(protocol))
         failures = run_all(pool, sorted(jobs, key=lambda job: job.settings["seed"]), progress)
     notes = [f"{job} failed: {problem}" for job, problem in failures.items()]
     results = analyse([read_record(job.out) for job in jobs if job.done], own.target, notes)
@@ -96,7 +101,7 @@ def _jobs(
     own: ExperimentConfig,
     folder: Path,
     group: str,
-) -> list[Job]:
+) -> tuple[dict[str, Any], list[Job]]:
     """Every setting is checked here, before any run starts. Each agent keeps its own budget, but
     all are evaluated at the same steps and on as many episodes."""
     from ..training.plan import resolve
@@ -119,9 +124,10 @@ def _jobs(
         "eval_episodes": max(plan.run.eval_episodes or 0 for plan in plans) or None,
         "score_episodes": max(plan.run.score_episodes or 0 for plan in plans) or None,
     }
-    protocol = _protocol_of_earlier_runs(folder, protocol)
+    if (folder / PROTOCOL).exists():  # an agent that joins later is judged as the others were
+        protocol = read_config(folder / PROTOCOL)
     extra = {"threads": own.threads} | ({"wandb_group": group} if shared.get("wandb") else {})
-    return [
+    return protocol, [
         dataclasses.replace(
             job,
             settings=protocol | extra | job.settings | {"seed": seed},
@@ -130,14 +136,6 @@ def _jobs(
         for job in drafts
         for seed in range(own.seed, own.seed + own.seeds)
     ]
-
-
-def _protocol_of_earlier_runs(folder: Path, fresh: dict[str, Any]) -> dict[str, Any]:
-    """An agent that joins later is judged as the others were."""
-    for file in sorted(folder.glob("*/seed*/job.json"))[:1]:
-        earlier = json.loads(file.read_bytes())
-        return {name: earlier.get(name, value) for name, value in fresh.items()}
-    return fresh
 
 
 def run_all(pool: Pool, jobs: list[Job], progress: bool) -> dict[str, str]:

@@ -24,7 +24,9 @@ PROTOCOL: dict[str, Any] = {
     "frame_skip": 4,
 }
 PROTOCOL |= {"noop_max": 30, "fire_reset": True}
-_BOOKKEEPING = {"seed", "log_interval", "checkpoint_seconds", "wandb", "wandb_group", "tensorboard"}
+# A run is the same one wherever it is carried out, and whoever is told of it.
+INCIDENTAL = ("device", "threads", "workers", "wandb", "wandb_group", "tensorboard")
+_BOOKKEEPING = {"seed", "log_interval", "checkpoint_seconds", *INCIDENTAL}
 
 
 @dataclasses.dataclass
@@ -63,6 +65,9 @@ def group_runs(records: Sequence[Record]) -> tuple[list[Group], list[str]]:
         protocols = {
             id(run): {k: run.settings.get(k, v) for k, v in PROTOCOL.items()} for run in runs
         }
+        for name in ("device", "threads", "workers"):
+            if len({shown(run.settings[name]) for run in runs if name in run.settings}) > 1:
+                notes.append(f"Runs of {env} differ in {name}, so their seconds may not compare.")
         if mismatch := differing(list(protocols.values())):
             notes.append(f"Runs of {env} differ in {', '.join(mismatch)}, so they are kept apart.")
         for task, same in _by(runs, lambda r: r.env + _suffix(protocols[id(r)], mismatch)).items():  # noqa: B023

@@ -8,11 +8,10 @@ from typing import Any
 from ..envs.record import plain
 from ..errors import FileError
 from ..training.folder import CONFIG, SUMMARY, new_file
+from .groups import INCIDENTAL
 from .records import JOB
 
 PEER = "sb3:"
-# A run is the same one wherever it is carried out, and whoever is told of it.
-_INCIDENTAL = ("device", "threads", "workers", "wandb", "wandb_group", "tensorboard")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Job:
         return (self.out / SUMMARY).exists()
 
     def description(self) -> dict[str, Any]:
-        settings = {k: v for k, v in self.settings.items() if k not in _INCIDENTAL}
+        settings = {k: v for k, v in self.settings.items() if k not in INCIDENTAL}
         return plain({"label": self.label, "agent": self.agent, "env": self.env, **settings})
 
     def check_folder(self) -> None:

@@ -1,5 +1,6 @@
 """Where jobs are carried out: in processes on this machine, or on a Dask cluster."""
 
+import contextlib
 import dataclasses
 import io
 import queue
@@ -7,12 +8,14 @@ import shutil
 import tempfile
 import threading
 import zipfile
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, Self
 
 from ..errors import SettingError, require
 from ..runtime import machine
+from ..training.console import say
+from .config import ExperimentConfig
 from .jobs import Job
 from .runner import Runner
 
@@ -39,12 +42,12 @@ class Pool:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
-def open_pool(scheduler: str | None, processes: int | None, threads: int, most: int) -> Pool:
+def open_pool(config: ExperimentConfig, most: int, room: float = ROOM) -> Pool:
     """By default, as many processes as the cores and the memory allow, and `most` at most."""
-    if scheduler:
-        return Cluster(scheduler, processes)
-    fitting = min(machine.cores() // threads, int(machine.free_memory() / ROOM))
-    return Local(max(min(processes or fitting, most), 1))
+    if config.scheduler:
+        return Cluster(config.scheduler, config.processes)
+    fitting = min(machine.cores() // config.threads, int(machine.free_memory() / room))
+    return Local(max(min(config.processes or fitting, most), 1))
 
 
 class Local(Pool):
@@ -91,7 +94,10 @@ class Cluster(Pool):
     def _run(self, job: Job) -> str | None:
         try:
             task = self._client.submit(_on_worker, job, _packed(job.out), pure=False)
-            problem, folder = task.result()
+            while not (answer := self._answer(task)):
+                if not self._client.nthreads():
+                    say(f"{job} is waiting: the cluster has no worker")
+            problem, folder = answer
         except Exception as error:
             return f"the cluster lost it: {error!r}"
         # The old folder goes only once the new one is whole, and that holds all that the old did.
@@ -101,6 +107,10 @@ class Cluster(Pool):
         shutil.rmtree(job.out, ignore_errors=True)
         arriving.rename(job.out)
         return problem
+
+    def _answer(self, task: Any) -> Any:
+        with contextlib.suppress(TimeoutError):
+            return task.result(timeout=6 * CONNECT_SECONDS)
 
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
@@ -116,11 +126,16 @@ def _on_worker(job: Job, folder: bytes) -> tuple[str | None, bytes]:
 
     if not hasattr(_local, "runner"):
         _local.runner = Runner()
-    with tempfile.TemporaryDirectory(dir=get_worker().local_directory) as scratch:
-        _unpack(folder, Path(scratch))
-        return _local.runner.run(dataclasses.replace(job, out=Path(scratch))), _packed(
-            Path(scratch)
-        )
+    worker, runner = get_worker(), _local.runner
+    task = worker.state.tasks[worker.get_current_task()]
+    scratch = tempfile.TemporaryDirectory(dir=worker.local_directory)
+    with scratch as out, ThreadPoolExecutor(1) as thread:
+        _unpack(folder, Path(out))
+        running = thread.submit(runner.run, dataclasses.replace(job, out=Path(out)))
+        while wait([running], timeout=1).not_done:
+            if task.state == "cancelled":  # nobody wants it now, so its place is given up
+                runner.stop()
+        return running.result(), _packed(Path(out))
 
 
 def _packed(folder: Path) -> bytes:

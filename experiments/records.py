@@ -16,6 +16,7 @@ from ..training.config_file import LARGEST_FILE, parse_yaml, read_config
 from ..training.folder import CONFIG, METRICS, SUMMARY, VERSION, check_is_run
 
 JOB = "job.json"  # what a comparison asked of the run
+UNKNOWN = "unknown env"
 POINTS = 200  # in a run's curve, at most
 _MEDIA = (".mp4", ".gif", ".png")
 
@@ -172,8 +173,9 @@ def _read_sb3(path: Path, names: list[str]) -> Record:
             np.interp(steps, train["step"], train["seconds"]) if len(times) else steps * np.nan
         )
         evaluations, score = {"step": steps, "seconds": seconds, "return": results}, results[-1]
-    family = re.sub(r"[-_ ]*(seed|run)?[-_ ]*\d+$", "", path.resolve().name)
-    family = path.resolve().parent.name if family in ("", env) else family
+    family = re.sub(r"[-_ ](seed|run)?[-_ ]?\d+$|^(seed|run)?\d+$", "", path.resolve().name)
+    env = env or (family if re.search(r"-v\d+$", family) else None)
+    family = "/".join([path.resolve().parent.name, *[family] * (family not in ("", env))])
     last = max((train, evaluations), key=lambda series: series["step"][-1:].sum())
     summary = (
         None
@@ -186,7 +188,7 @@ def _read_sb3(path: Path, names: list[str]) -> Record:
     return Record(
         path,
         f"sb3 log: {family}",
-        str(env or "unknown env"),
+        str(env or UNKNOWN),
         {},
         thinned(train),
         evaluations,

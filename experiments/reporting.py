@@ -1,5 +1,6 @@
 """`report`: runs as one page, one picture or one table."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from .records import find_records
 from .results import Results, analyse
 
 _TABLES = {".csv": tables.as_csv, ".json": tables.as_json, ".md": tables.as_markdown}
+_OURS = re.compile(rb'\A(env,agent,seeds,|{\n "results": |\| env \| agent \|)|Drawn by Canter')
 SUFFIXES = (".html", ".png", ".svg", ".pdf", *_TABLES)
 
 
@@ -27,13 +29,8 @@ def report(
     records, problems = find_records(folders)
     if not records:
         raise FileError(problems[0] if problems else f"there is no run in {title_of(folders)}")
-    if (
-        path
-        and path.exists()
-        and path.suffix.lower() in _TABLES
-        and any(path.parent.samefile(r.path) for r in records)
-    ):
-        raise FileError(f"{path} is one of a run's own files: choose another name")
+    if path and path.exists() and not (path.is_file() and _OURS.search(path.read_bytes())):
+        raise FileError(f"{path} exists, and is not an earlier report: choose another name")
     results = analyse(records, RunConfig(stop_at=target).stop_at, problems)
     if path:
         write(results, path, title_of(folders))

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from .groups import Group, atari_game, atari_scores, group_runs, points
-from .records import Record
+from .records import UNKNOWN, Record
 from .statistics import Estimate, bootstrap, can_tell, improvement, iqm, profile
 
 OVERALL = "overall"
@@ -133,7 +133,7 @@ def _race(runs: Sequence[Record], target: float) -> dict[str, Any]:
 
 def _conclude(results: Results, rows: list[Row], scores: dict[str, list[np.ndarray]]) -> None:
     results.rows.extend(rows)
-    if len(rows) < 2:
+    if len(rows) < 2 or rows[0].env == UNKNOWN:
         return
     ranked, env = sorted(rows, key=lambda row: -row.score.value), rows[0].env
     pairs = list(itertools.combinations(ranked, 2))

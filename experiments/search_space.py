@@ -1,6 +1,7 @@
 """The settings that `tune` searches, and their ranges."""
 
 import json
+import math
 import tomllib
 from collections.abc import Collection
 from importlib import resources
@@ -43,10 +44,13 @@ def ends(shape: Any) -> list[Any]:
     return shape if isinstance(shape, list) else [shape["low"], shape["high"]]
 
 
-def suggest(trial: Any, name: str, shape: Any) -> Any:
+def suggest(trial: Any, name: str, shape: Any, real: bool) -> Any:
+    """A setting that is `real` gets fractions, even between two whole numbers."""
     if isinstance(shape, list):  # Optuna stores only plain choices
         return json.loads(trial.suggest_categorical(name, [*map(json.dumps, shape)]))
     low, high, log = shape["low"], shape["high"], bool(shape.get("log"))
-    if type(low) is type(high) is int:
+    if type(low) is type(high) is int and not real:
         return trial.suggest_int(name, low, high, log=log)
-    return float(f"{trial.suggest_float(name, low, high, log=log):.3g}")
+    value = trial.suggest_float(name, low, high, log=log)
+    digits = 3 - math.floor(math.log10(min(abs(value), high - low) or 1))
+    return min(max(round(value, digits), low), high)

@@ -20,7 +20,7 @@ def brief(value: float | None) -> str:
     if math.isinf(value):
         return "never"
     for size, letter in ((1e6, "M"), (1e3, "k")):
-        if abs(value) >= max(size, 1e4):
+        if abs(value) >= max(0.9995 * size, 1e4):
             return f"{value / size:.3g}{letter}"
     return (
         f"{value:,.0f}"

@@ -23,6 +23,7 @@ from .search_space import ends, search_space, suggest
 from .tables import printable
 
 BEST = "best.yaml"
+MOST_FAILURES = 8
 MISSED = 1e6  # the seconds that a seed counts for if it never reaches the target
 
 
@@ -83,9 +84,10 @@ def tune(
     path.mkdir(parents=True, exist_ok=True)
     with RunFolder(path) as folder:  # for its lock
         study = _study(optuna, path, own, setup)
-        with open_pool(own.scheduler, own.processes, own.threads, own.trials) as pool:
+        with open_pool(own, own.trials) as pool:
             template = Job("", agent, env, fixed | {"threads": own.threads}, path)
-            Search(optuna, study, template, own, space, progress).run(pool)
+            reals = {k for k, kind in kinds(plan.agent.Config).items() if "float" in str(kind)}
+            Search(optuna, study, template, own, space, reals, progress).run(pool)
         done = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
         if not done or (own.objective == "time" and study.best_value >= MISSED):
             raise CanterError(
@@ -139,6 +141,7 @@ class Search:
     template: Job
     own: TuneConfig
     space: dict[str, Any]
+    reals: set[str]  # the settings that take fractions
     progress: bool
 
     def run(self, pool: Pool) -> None:
@@ -153,8 +156,10 @@ class Search:
             job = self._job(trial, self.own.seed + len(values))
             going[pool.submit(job)] = trial, job, values
 
+        # What made earlier trials fail may have been mended, so they do not count.
+        wanted, failures = self.own.trials + len(self.study.get_trials(states=[states.FAIL])), 0
         while True:
-            while len(going) < pool.size and (stopped or len(self.study.trials) < self.own.trials):
+            while len(going) < pool.size and (stopped or len(self.study.trials) < wanted):
                 start(stopped.pop() if stopped else self.study.ask(), [])
             if not going:
                 return
@@ -162,13 +167,19 @@ class Search:
                 trial, job, values = going.pop(future)
                 if problem := future.result():
                     self._tell(trial, f"failed: {problem}", state=states.FAIL)
-                elif self._goes_on(trial, values := [*values, self._value(job)]):
+                    if (failures := failures + 1) == MOST_FAILURES:
+                        raise CanterError(f"{failures} trials in a row failed: {problem}")
+                    continue
+                failures = 0
+                if self._goes_on(trial, values := [*values, self._value(job)]):
                     start(trial, values)
 
     def _job(self, trial: Any, seed: int) -> Job:
         if "settings" not in trial.user_attrs:
             space = self.space if trial.number else {}
-            trial.set_user_attr("settings", {k: suggest(trial, k, v) for k, v in space.items()})
+            trial.set_user_attr(
+                "settings", {k: suggest(trial, k, v, k in self.reals) for k, v in space.items()}
+            )
         label, template = f"trial-{trial.number}", self.template
         settings = template.settings | trial.user_attrs["settings"] | {"seed": seed}
         out = template.out / label / f"seed{seed}"

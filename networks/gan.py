@@ -97,7 +97,7 @@ class UNet(nn.Module):
             across.append(x)
             x = F.leaky_relu(down(x), 0.2)
         for up in self.ups:
-            x = torch.cat([F.relu(up(x)), across.pop()], dim=1)
+            x = torch.cat([F.leaky_relu(up(x), 0.2), across.pop()], dim=1)
         return self.last(x)[:, :, :height, :width]
 
 
@@ -106,6 +106,8 @@ class Pix2Pix(nn.Module):
 
     The discriminator judges patches. Where `choose_base` finds the target near the source's last
     channels, the generator adds to those, and so learns only what changes: in frames, the motion.
+    L1 alone leaves out a small thing, such as a ball, until it is sure where that is. `l2_weight`
+    adds the squared error, which does not.
     """
 
     adds: Tensor
@@ -116,10 +118,12 @@ class Pix2Pix(nn.Module):
         out_channels: int,
         widths: Sequence[int] = (16, 32, 64),
         l1_weight: float = 100.0,
+        l2_weight: float = 0.0,
     ) -> None:
         super().__init__()
         self.source_units = Units(source, alike=True)
         self.units = Units((out_channels, *source[1:]), alike=True)
+        self.l2_weight = l2_weight
         self.register_buffer("adds", torch.zeros(()))
         self.generator, self.l1_weight = UNet(source[0], out_channels, widths), l1_weight
         self.discriminator = nn.Sequential(
@@ -160,8 +164,9 @@ class Pix2Pix(nn.Module):
 
     def generator_loss(self, x: Tensor, y: Tensor) -> Scored:
         fake = self._fake(x)
-        l1 = F.l1_loss(fake, self.units(y))
-        return generator_loss(self._judge(x, fake)) + self.l1_weight * l1, {"l1": l1}
+        l1, l2 = F.l1_loss(fake, self.units(y)), F.mse_loss(fake, self.units(y))
+        loss = generator_loss(self._judge(x, fake)) + self.l1_weight * l1 + self.l2_weight * l2
+        return loss, {"l1": l1}
 
     def loss(self, x: Tensor, y: Tensor) -> Scored:
         """The squared error, which judges it on held-out pictures. Nobody trains on it."""

@@ -21,7 +21,7 @@ def figure_bytes(figure: Figure, kind: str) -> bytes:
     stream = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(stream, format=kind, dpi=120)
+        figure.savefig(stream, format=kind, dpi=120, metadata={"Title": "Drawn by Canter"})
     return stream.getvalue()
 
 

@@ -121,6 +121,8 @@ def resolve(
     own = encoder if isinstance(encoder, nn.Module) else None
     start, layers = None, preset_layers(agent.name, preset, env_id, recipe.task.kind)
     if merged.get("init_from") and not begun:
+        if _is_folder(encoder):
+            raise SettingError("init_from brings its own encoder: give it or encoder, not both")
         source = Path(merged["init_from"]).expanduser().resolve()
         start = policy_file.read(stored_path(source), own).network
         start.task.check_fits(recipe.task)

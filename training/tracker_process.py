@@ -103,7 +103,7 @@ def _wandb(folder: Path, settings: Any, step: int, rows: Rows, say: Callable[[st
         run.summary.update(summary)
         files = [file for file in sorted(folder.iterdir()) if not file.is_symlink()]
         media: dict[str, Any] = {
-            f.stem: wandb.Video(str(f), format="mp4") for f in files if f.name == "watch.mp4"
+            f.stem: wandb.Video(str(f), format="mp4") for f in files if f.name == "best.mp4"
         }
         media |= {f.stem: wandb.Image(str(f)) for f in files if f.suffix == ".png"}
         run.log({AXIS: summary["steps"], **media})

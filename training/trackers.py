@@ -20,7 +20,7 @@ from .config import TrackingConfig
 from .loggers import Row
 
 PATIENCE = 30.0  # seconds that a tracker has to finish once the run has
-VIDEO = "watch.mp4"
+VIDEO = "best.mp4"
 _LAUNCH = (
     "import sys; sys.path[:] = sys.argv[2:]; "
     f"from {__package__}.tracker_process import main; main(sys.argv[1])"
@@ -56,7 +56,7 @@ class Trackers:
 
     def finish(self, summary: dict[str, Any], policy: Any = None) -> None:
         """W&B also gets the policy or model, its pictures and, if the env can draw, a video."""
-        if self.config.wandb and policy is not None and not (self.folder / VIDEO).exists():
+        if self.config.wandb and policy is not None:
             from .watching import watch
 
             try:

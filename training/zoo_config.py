@@ -107,6 +107,8 @@ def from_zoo(
     options = parse_expression(values.pop("policy_kwargs", {}), "policy_kwargs")
     if not isinstance(options, dict):
         raise SettingError(f"policy_kwargs must be a dict(...), not {options!r:.80}")
+    if agent in ("a2c", "ppo") and _translate("log_std_init", 0, values, agent, task):
+        options = {"log_std_init": 0} | options  # SB3's default, in its units
     for key, value in (values | options).items():
         found = _translate(key, value, values, agent, task)
         if found is None or found.keys() - known.keys() - {

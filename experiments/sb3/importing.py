@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import dataclasses
 import io
 import json
 import pickletools
@@ -12,11 +13,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from ...agents import policy_file
 from ...agents.policy import Policy
-from ...envs.observations import Leaf
+from ...envs.observations import Leaf, Observations
 from ...envs.recipe import EnvSource, Recipe, env_config
+from ...envs.task import Task
 from ...errors import CanterError, FileError, SettingError
 from ...runtime import machine
 from ...training.collecting import collect
@@ -57,8 +60,9 @@ def import_sb3(
         if not module.startswith("stable_baselines3."):
             raise refuse(f"its policy is from {module}")
         _check_spaces(data, recipe)
+        task = _in_saved_order(recipe.task, data["observation_space"])
         network = to_network(
-            state, data.get("policy_kwargs") or {}, recipe.task, _statistics(normalization)
+            state, data.get("policy_kwargs") or {}, task, _statistics(normalization)
         )
     except CanterError:
         raise
@@ -113,6 +117,21 @@ def _check_spaces(data: dict[str, Any], recipe: Recipe) -> None:
             raise refuse(f"its {what}s do not count from 0")
 
 
+def _in_saved_order(task: Task, stored: dict[str, Any]) -> Task:
+    """A Dict's parts, checked against the zip's printed copy, in the order that SB3 read them."""
+    space = task.observations.space
+    if not isinstance(space, spaces.Dict):
+        return task
+    _, *pieces = re.split(r"'([^']+)'[:,] (?=Box|Discrete|Multi)", stored["spaces"])
+    saved = dict(zip(pieces[::2], pieces[1::2], strict=True))
+    marks = {k: f"{x.shape}" if isinstance(x, spaces.Box) else f"{x}" for k, x in space.items()}
+    if saved.keys() != marks.keys() or not all(marks[key] in saved[key] for key in saved):
+        theirs, ours = (" ".join(str(x).split())[:200] for x in (stored["spaces"], space))
+        raise SettingError(f"the model's observations are {theirs}, but the env's are {ours}")
+    ordered = spaces.Dict([(key, space[key]) for key in saved])
+    return dataclasses.replace(task, observations=Observations(ordered, "flat"))
+
+
 def _check_unscaled(path: Path, data: dict[str, Any], policy: Policy) -> None:
     """Raise if the model was trained under VecNormalize.
 
@@ -151,15 +170,26 @@ def _could_follow(before: np.ndarray, last: np.ndarray, policy: Policy, leaves: 
     every, spread = np.concatenate([starts, last]), starts.std(0) + 1e-6
     gaps = np.array([np.sort(np.linalg.norm((starts - x) / spread, axis=1))[:2] for x in every])
     restarted = gaps[len(starts) :, 0] <= 1.2 * gaps[: len(starts), 1].max() + 1e-3
-    return bool((stepped | restarted).all())
+    # What is exactly true of every real observation, as cos² + sin² = 1 is, must be true of it.
+    real = np.concatenate([obs, following, starts])
+    features = _features(np.concatenate([real, last]), len(real))[1]
+    _, sizes, directions = np.linalg.svd(features[: len(real)], full_matrices=False)
+    broken = np.abs(features[len(real) :] @ directions[sizes < 1e-6 * sizes[0]].T) > 1e-2
+    return bool(((stepped | restarted) & ~broken.any(1)).all())
+
+
+def _features(obs: np.ndarray, known: int) -> tuple[np.ndarray, np.ndarray]:
+    """Standardised by the `known` rows; and those with a constant and, if few, their products."""
+    spread = obs[:known].std(0)
+    z = (obs - obs[:known].mean(0))[:, spread > 0] / spread[spread > 0]
+    squares = [z[:, i:] * z[:, [i]] for i in range(z.shape[1])] if z.shape[1] <= 6 else []
+    return z, np.column_stack([np.ones(len(z)), z, *squares])
 
 
 def _is_usual(obs: np.ndarray, moves: np.ndarray, known: int) -> np.ndarray:
     """Whether each move after the `known` ones is about as near to a regression on the observation
     as those from like observations are."""
-    z = (obs - obs[:known].mean(0)) / (obs[:known].std(0) + 1e-9)
-    squares = [z[:, i:] * z[:, [i]] for i in range(z.shape[1])] if z.shape[1] <= 8 else []
-    features = np.column_stack([np.ones(len(z)), z, *squares])
+    z, features = _features(obs, known)
     weights = np.linalg.lstsq(features[:known], moves[:known], rcond=1e-6)[0]
     errors = np.abs(moves - features @ weights)
     near = [np.argsort(np.linalg.norm(z[:known] - x, axis=1))[: known // 10] for x in z[known:]]

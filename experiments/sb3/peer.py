@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from gymnasium import spaces
 
-from ...agents.base import ANY_ACTIONS, BaseAgent, BaseConfig
+from ...agents.base import ANY_ACTIONS, BaseAgent, BaseConfig, check_first_update
 from ...agents.parts.schedules import Every
 from ...agents.policy import Policy
 from ...envs.config import EnvConfig
@@ -61,21 +61,32 @@ def resolve_peer(given: Mapping[str, Any]) -> tuple[Plan, dict[str, Any]]:
         raise SettingError(
             f"SB3's {name.upper()} cannot take {type(task.actions.space).__name__} actions"
         )
-    zoo = zoo_settings(name, recipe.spec.id if recipe.spec else None, task.atari)
+    preset = str(given.get("preset", "zoo")).lower()
+    if preset not in ("default", "zoo", "sb3"):
+        raise unknown("SB3 preset", preset, ["zoo", "sb3"])
+    zoo = {} if preset == "sb3" else zoo_settings(name, recipe.name, task.atari)
     defaults = {"steps": zoo.pop("n_timesteps", 100_000), "n_envs": zoo.pop("n_envs", 1)}
     values = defaults | {"preset": "zoo"} | {k: v for k, v in given.items() if k in ours}
-    for key in given.keys() - ours:  # a flag's value is still text
-        zoo[key] = (
-            parse_yaml(given[key], key)
-            if isinstance(given[key], str) and "(" not in given[key]
-            else given[key]
-        )
+    usual = {key: x.default for key, x in inspect.signature(algorithm).parameters.items()}
+    zoo |= {key: _typed(key, given[key], usual.get(key)) for key in given.keys() - ours}
     recipe = recipe.changed(n_envs=values["n_envs"], image_layout=layout_for(task))
     named: Any = type("Peer", (BaseAgent,), {"name": PEER + name})
     config = BaseConfig(gamma=zoo.get("gamma", 0.99))
-    return Plan(
-        named, config, recipe, RunConfig.pick(values), RuntimeConfig.pick(values), None
-    ), zoo
+    plan = Plan(named, config, recipe, RunConfig.pick(values), RuntimeConfig.pick(values), None)
+    if "learning_starts" in usual:
+        first = int((usual | zoo)["learning_starts"]) + 1
+        check_first_update(plan.run.steps, first, "learning_starts")
+    else:
+        check_first_update(plan.run.steps, (usual | zoo)["n_steps"] * plan.n_envs, "n_steps")
+    return plan, zoo
+
+
+def _typed(key: str, value: Any, default: Any) -> Any:
+    """A flag's value is still text, and 1e4 is a whole number."""
+    if isinstance(value, str) and "(" not in value:
+        value = parse_yaml(value, key)
+    whole = type(default) is int and isinstance(value, float) and value.is_integer()
+    return int(value) if whole else value
 
 
 def train_peer(out: Path, given: Mapping[str, Any]) -> None:
@@ -86,7 +97,7 @@ def train_peer(out: Path, given: Mapping[str, Any]) -> None:
     tally, runtime = Tally(), Runtime(plan.runtime)
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(RunFolder(out))
-        for name in (CONFIG, METRICS, BEST, LAST):
+        for name in (CONFIG, METRICS, BEST, LAST, "wandb-id.txt"):
             (out / name).unlink(missing_ok=True)
         folder.write_config(to_yaml(record))
         stack.enter_context(runtime.active(seeds(plan.run.seed, "torch", 1)[0]))
@@ -137,11 +148,13 @@ class PeerRun:
         self.trackers = stack.enter_context(Trackers(plan.run, folder.path, record, 0, print))
         self.loggers = Loggers([metrics, self.trackers], print)
         self.evaluations, self.logs = map(Every, plan.run.periods())
-        self.evaluated_at, self.reached = -1, False
+        self.evaluated_at, self.stopped_at, self.reached = -1, 0, False
 
     def run(self) -> None:
         self.model.learn(self.plan.run.steps, callback=self._attend, log_interval=None)
-        steps = self.evaluated_at if self.reached else self.model.num_timesteps
+        steps = self.stopped_at or self.model.num_timesteps
+        if not (self._updates or self.reached):
+            raise SettingError(f"SB3 made no update in {steps:,} steps: raise steps")
         if self.evaluated_at != steps:
             self._log(steps)
             self._evaluate(steps)
@@ -167,7 +180,9 @@ class PeerRun:
             self._log(steps)
         if self.evaluations.passed(steps):
             self._evaluate(steps)
-        return not self.reached
+        if self.reached or steps >= self.plan.run.steps:  # PPO would finish its rollout first
+            self.stopped_at = steps
+        return not self.stopped_at
 
     @property
     def _updates(self) -> int:

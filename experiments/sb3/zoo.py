@@ -24,8 +24,10 @@ def _file(algorithm: str) -> dict[str, Any]:
 
 
 def zoo_settings(algorithm: str, env_id: str | None, atari: bool) -> dict[str, Any]:
-    """Empty where the zoo has none. Its wrappers are left out: both sides get one protocol."""
-    settings = dict(section_for(_file(algorithm), env_id, atari) or {})
+    """Its wrappers are left out, since both sides get one protocol."""
+    file = _file(algorithm)
+    untuned = {k: v for k, v in file.get("default", {}).items() if k != "n_timesteps"}
+    settings = dict(section_for(file, env_id, atari) or untuned)
     for name in (
         "env_wrapper",
         "frame_stack",
@@ -49,10 +51,10 @@ def arguments(settings: dict[str, Any], n_actions: int) -> dict[str, Any]:
         elif name.endswith("_kwargs") and isinstance(value, str):
             value = _classes(parse_expression(value, name))
         made[name] = tuple(value) if name == "train_freq" and isinstance(value, list) else value
-    if "noise_type" in made:
+    if "noise_std" in made:
         kind = (
             noise.NormalActionNoise
-            if made.pop("noise_type") == "normal"
+            if made.pop("noise_type", "normal") == "normal"
             else noise.OrnsteinUhlenbeckActionNoise
         )
         made["action_noise"] = kind(np.zeros(n_actions), np.full(n_actions, made.pop("noise_std")))

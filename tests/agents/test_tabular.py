@@ -117,10 +117,10 @@ def test_lambda_1_is_monte_carlo_and_visits_count_as_asked():
 
 
 def test_prediction_nears_the_true_values():
-    episodes = tabular.sample_episodes(GRID, RANDOM, 1000)
+    episodes = tabular.sample_episodes(GRID, RANDOM, 3000)
     true = tabular.policy_evaluation(GRID, RANDOM, 0.9)
     assert np.abs(tabular.td_lambda(episodes, 16, 0.9, 0.7, 0.01) - true).mean() < 0.3
-    assert tabular.monte_carlo_prediction(episodes, 16, 0.9) == pytest.approx(true, abs=0.5)
+    assert tabular.monte_carlo_prediction(episodes, 16, 0.9) == pytest.approx(true, abs=0.3)
 
 
 def fed(name, *steps, **settings):

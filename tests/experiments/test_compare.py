@@ -127,6 +127,8 @@ def test_variants_come_from_names_flags_and_files():
         ("CartPole-v1", ["dqn", "sb3:reinforce"], {}, "no REINFORCE: .*sb3:a2c"),
         ("CartPole-v1", ["dqn", "ppo"], {"double": True}, "ppo: this agent has no double"),
         ("CartPole-v1", ["sb3:ppo:gama=1"], {}, "did you mean 'gamma'"),
+        ("Pendulum-v1", ["sb3:td3"], {}, "lower learning_starts"),
+        ("Acrobot-v1", ["sb3:ppo"], {}, "lower n_steps"),
         ("CartPole-v1", ["sb3:sac"], {}, "cannot take Discrete"),
         ("CartPole-v1", ["dqn", "DQN"], {}, "listed twice"),
         ("CartPol-v1", ["dqn"], {}, "did you mean 'CartPole-v1'"),

@@ -104,7 +104,7 @@ def test_a_damaged_run_is_named_and_the_rest_are_reported():
     Path("empty").mkdir()
     with pytest.raises(FileError, match="no run in empty"):
         canter.report("empty")
-    with pytest.raises(FileError, match="a run's own files"):
+    with pytest.raises(FileError, match="not an earlier report"):
         canter.report("runs", out="runs/a/1/summary.json")
 
 
@@ -112,7 +112,7 @@ def test_every_format_is_written_and_names_stay_text():
     name = "=cmd|<b>$\\x{$ [a](b)\x1b[2J"
     write_seeds("a", [1, 2], agent=name)
     for suffix in ("csv", "json", "md", "png", "svg", "pdf", "html"):
-        assert main(["report", "runs", "--out", f"out.{suffix}"]) == 0
+        assert [main(["report", "runs", "--out", f"out.{suffix}"]) for _ in range(2)] == [0, 0]
     with open("out.csv") as file:
         (row,) = csv.DictReader(file)
     assert row["agent"] == f"'{name}" and (row["score"], row["score_low"], row["score_high"]) == (

@@ -119,6 +119,19 @@ def test_vecnormalize_is_detected_and_its_statistics_are_taken_as_arrays(name, e
     assert canter.load("p").predict(obs)[0] == pytest.approx(theirs, abs=1e-3)
 
 
+def test_a_dicts_order_comes_from_the_zip_and_its_parts_must_match():
+    def make(space):
+        return lambda: Contextual(space, lambda _: space.sample(), LOPSIDED, lambda *_: 0)
+
+    model = saved("SAC", make(UNSORTED)(), "MultiInputPolicy")
+    policy, obs = canter.import_sb3("m.zip", make(spaces.Dict(dict(UNSORTED)))), UNSORTED.sample()
+    assert policy.act(obs) == pytest.approx(model.predict(obs, deterministic=True)[0], abs=1e-4)
+    with pytest.raises(SettingError, match="the model's observations are"):
+        canter.import_sb3(
+            "m.zip", make(spaces.Dict(z=spaces.Box(-1, 1, (3,)), a=spaces.Discrete(2)))
+        )
+
+
 class Doubling(FlattenExtractor):
     def forward(self, x):
         return 2 * super().forward(x)
@@ -186,13 +199,16 @@ def test_a_peer_trains_with_the_zoos_settings_and_is_judged_by_its_own_actions(
 
     def checked(self, steps):
         policy, obs = convert(self, steps), self.collector.obs
-        theirs = self.model.predict(self.model._last_obs, deterministic=True)[0]
+        seen = getattr(self.envs, "normalize_obs", lambda x: x)(self.envs.unwrapped.reset())
+        theirs = self.model.predict(seen, deterministic=True)[0]
         ours = policy.task.actions.to_env(policy.choose(obs, np.zeros((len(theirs), 0)))[0])
         agreed.append(np.allclose(ours, theirs, atol=1e-3))
         return policy
 
     monkeypatch.setattr(peer.PeerRun, "_policy", checked)
-    short = {"n_steps": 32, "batch_size": 32} if name == "ppo" else {}
+    short = {"ppo": {"n_steps": 32, "batch_size": "3.2e1"}, "a2c": {}}.get(
+        name, {"learning_starts": 50}
+    )
     limit = (
         {"env_kwargs": {"max_num_frames_per_episode": 200}, "n_envs": 2}
         if "Pong" in env
@@ -209,6 +225,7 @@ def test_a_peer_trains_with_the_zoos_settings_and_is_judged_by_its_own_actions(
     Path("run").mkdir()
     peer.train_peer(Path("run"), given | short | limit | {"device": "cpu"})
     assert agreed and all(agreed) and rows("run")[-1]["updates"] > 0
+    assert rows("run")[-1]["step"] == 128
 
 
 @pytest.mark.parametrize(

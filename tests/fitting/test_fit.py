@@ -9,6 +9,7 @@ from pathlib import Path
 
 import library_data as made
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import fit, rows, same
@@ -190,6 +191,7 @@ def test_divergence_is_an_error():
         ("mlp", {"a": X, "b": X, "y": Y}, {}, "name one in inputs"),
         ("logistic", (X, Y), {}, "not a set of classes"),
         ("cnn", (X, Y), {}, "give an image_shape"),
+        ("cnn", (X, Y), {"net_arch": [7]}, "would do nothing for a cnn"),
         ("pix2pix", X, {}, "two arrays of pictures"),
         ("seq2seq", ["a\tb", "c"], {}, "row 2"),
         ("language-model", [""], {}, "no text"),
@@ -230,3 +232,37 @@ def test_the_commands_give_json_and_predictions_whose_labels_stay_text(capsys):
     assert 0.5 < float(first[2]) <= float(first[3]) <= 1
     assert main(["predict", "a", "new.csv", "--out", "t.csv"]) == 1
     assert main(["predict", "a", "new.csv", "--beams", "2"]) == main(["predict", "a"]) == 2
+
+
+def test_your_own_module_gets_every_array_in_fitting_and_in_predicting():
+    class Shifted(nn.Linear):
+        def forward(self, x, shift):
+            return super().forward(x)[:, 0] + shift
+
+        def loss(self, x, y, shift):
+            return (self(x, shift) - y).square().mean(), {}
+
+    np.savez("d.npz", x=X, shift=np.arange(100.0), y=Y + np.arange(100))
+    model = fit(Shifted(3, 1), "d.npz", epochs=100, learning_rate=0.1).model
+    assert model.predict("d.npz") == pytest.approx(Y + np.arange(100), abs=0.5)
+    with pytest.raises(FileError, match="unknown array 'shift'"):
+        model.predict(X)
+
+
+def test_a_frame_beside_its_targets_keeps_its_names_and_one_hot_targets_are_classes():
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 2], "g": np.where(Y > 0, "AA", "Aa")})
+    model = fit(
+        "logistic", (frame, np.where(Y > 0, "None", "some")), epochs=20, match_case=True
+    ).model
+    assert (model.predict(frame[["g", "b", "a"]]) == np.where(Y > 0, "None", "some")).all()
+    assert "test_accuracy" in fit("mlp", (X, np.eye(2)[(Y > 0) * 1]), epochs=1).metrics
+    samples = fit("mixture", frame, match_case=True).model.sample_columns(50, 0)
+    assert list(samples) == ["a", "b", "g"] and set(samples["g"]) == {"AA", "Aa"}
+
+
+def test_an_encoder_that_has_seen_the_targets_keeps_its_split():
+    source = fit("mlp", (X, Y), epochs=1).path
+    assert fit("mlp", (X, Y), encoder=source, epochs=1).metrics["test_rows"] == 20
+    for change in ({"seed": 1}, {"folds": 3}):
+        with pytest.raises(SettingError, match="these very targets"):
+            fit("mlp", (X, Y), encoder=source, **change)

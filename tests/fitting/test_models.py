@@ -176,7 +176,7 @@ def test_a_language_model_beats_bigrams_and_writes(capsys):
     assert np.diff(model.log_likelihood(["eht noitcnuf", "the function"])) > 5
     assert model.sample(2, seed=1, length=30) == model.sample(2, seed=1, length=30)
     assert main(["predict", str(run.path), "--samples", "2", "--length", "20"]) == 0
-    assert len(capsys.readouterr().out) == 42
+    assert [len(x.replace(r"\n", " ")) for x in capsys.readouterr().out.splitlines()] == [20, 20]
 
 
 def test_seq2seq_reverses_better_with_attention(rng, capsys):

@@ -35,6 +35,8 @@ SAVED = {
     "capitals": CLEAN.replace("size,cost,colour,kind", "SIZE,Cost,COLOUR,Kind"),
     "decomposed": CLEAN.replace("é", "e\u0301"),
     "minus sign and n/a": CLEAN.replace("-", "−").replace(",,", ",N/A,"),
+    "units": CLEAN.replace("1200.25", "$1200.25").replace("0.125", "12.5%"),
+    "total": CLEAN + "Total,1500.25,,\n",
     "row numbers": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
 }
 
@@ -44,7 +46,7 @@ def table(text, encoding="utf-8", **settings):
     return read("t.csv", DataConfig(**{"target": "kind"} | settings))
 
 
-@pytest.mark.parametrize("name", [*SAVED, "utf-16"])
+@pytest.mark.parametrize("name", [*SAVED, "utf-16", "cp1252"])
 def test_however_it_was_saved_it_reads_the_same(name):
     data = table(SAVED[name]) if name in SAVED else table(CLEAN, name)
     size, cost, colour = data.x.values()
@@ -69,6 +71,7 @@ def test_however_it_was_saved_it_reads_the_same(name):
         (CLEAN.replace("-2", "inf"), "row 3, column 'size': 'inf' is not a finite"),
         (CLEAN.replace("light", '"light'), "row 3: .*quote"),
         (CLEAN.replace("300", '"3,5"'), "row 3, column 'cost'"),
+        ("a;kind\n12.500;x\n950;y\n", "row 2, column 'a': .* set decimal"),
         ("a;kind\n1,250;x\n2,500;y\n", "row 2, column 'a': .* set decimal"),
     ],
 )
@@ -82,6 +85,9 @@ def test_what_is_ambiguous_can_be_said():
     assert [table(text, decimal=mark).x["a"][0] for mark in ("comma", "point")] == [1.25, 1250]
     assert list(table("5.1,3.5,cat\n4.9,3.0,dog\n", target="3").x["1"]) == [5.1, 4.9]
     assert list(table("0,1,2\n7,8,9\n", target="2").y) == [9]
+    assert list(table("n,2024,2023,kind\na,1,2,b\n").x) == ["n", "2024", "2023"]
+    assert list(table("a,,c,kind\n1.5,5,9,u\n").x) == ["a", "c"]
+    assert table("a,kind\n1,Genève\n2,São\n", "cp1252").y.tolist() == ["Genève", "São"]
 
 
 @given(
@@ -100,7 +106,7 @@ def test_features_fill_flag_and_spell_out_and_new_data_needs_no_order():
     features = Features.survey(data, DataConfig())
     assert features.names == ["cost", "cost is empty", "colour=blue", "colour=Red"]
     assert features(data.x).tolist() == [[1, 0, 0, 1], [3, 1, 0, 1], [5, 0, 1, 0], [3, 0, 1, 0]]
-    assert "left out: 1, from row 6" in data.notes[0] and "twice: id" in data.notes[1]
+    assert "left out: 1, from row 6" in data.notes[0] and "twice: id" in data.notes[-1]
     Path("new.csv").write_text("COLOUR;note;Cost\nRED;?;2,5\ngreen;?;\n")
     frame = pd.DataFrame({"colour": ["red", None], "cost": [2.5, None]})
     for new in ("new.csv", frame):

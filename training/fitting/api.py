@@ -108,6 +108,13 @@ class Job:
         wanted(self.config)
         self.data = self.cls.read(self.source, self.config)
         rng, classes = generator(self.config.seed, "split"), self.cls.classes_of(self.data)
+        if (
+            self.data.groups is not None
+            and len(np.unique(self.data.groups)) < splits.FEWEST_GROUPS <= len(self.data) / 2
+        ):
+            self.data.notes.append(
+                "With so few episodes or sources, splits cut them into stretches."
+            )
         self.places = splits.positions(len(self.data), rng, classes, self.data.groups)
 
     def record(self) -> dict[str, Any]:

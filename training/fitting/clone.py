@@ -1,7 +1,7 @@
 """Behaviour cloning (Pomerleau 1991): a policy that takes the recorded actions."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -32,6 +32,9 @@ from .model import Model
 class CloneConfig(FitConfig, NetworkConfig):
     """Cloning"""
 
+    encoder: Literal["auto", "mlp", "small", "dqn-2013", "nature-2015"] = setting(
+        "auto", "for images (auto: dqn-2013 from 64x64, else small)"
+    )
     env: str | None = setting(None, "the env's id, for a file that collect did not write")
     gamma: float = setting(0.99, "the discount of the values that are learned too", low=0, high=1)
 
@@ -99,7 +102,7 @@ class Clone(Model):
         if task.masked and not task.actions.allowed(x["action"], x[MASK]):
             raise FileError(f"{arrays.source} has an action that its mask forbids")
         episodes, scale = arrays.episodes, RewardScale(config.gamma)
-        if episodes is not None:
+        if episodes is not None and {"reward", "terminated"} <= set(arrays.arrays):
             _, rewards = arrays.rows(name, "reward")
             ends = np.flatnonzero(np.diff(episodes, append=episodes[-1] + 1)) + 1
             cut = ~arrays["terminated"][ends - 1]  # these are taken to go on at the mean reward

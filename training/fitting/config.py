@@ -52,6 +52,7 @@ class DataConfig(Settings):
     categorical: tuple[str, ...] = setting((), "columns of numbers that are only names")
     decimal: Literal["auto", "point", "comma"] = setting("auto", "the table's decimal mark")
     header: bool | None = setting(None, "whether the table names its columns (auto: by its look)")
+    match_case: bool = setting(False, "labels that differ only in letter case are different ones")
     image_shape: tuple[int, ...] = setting((), "read each row as a picture, such as 8,8", low=1)
     test_fraction: float = setting(0.2, "share of rows kept for the final metrics", low=0, high=0.9)
     validation_fraction: float = setting(0.1, "share kept for early stopping", low=0, high=0.9)

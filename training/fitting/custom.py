@@ -64,8 +64,9 @@ class Custom(Model):
     def read(cls, source: Any, config: Any) -> Data:
         if is_table(source):
             raise SettingError("your own module takes arrays: (x, y), a dict of them, or an .npz")
-        if isinstance(source, Mapping):
-            rows = dict(zip(source, Arrays(source).rows(*source), strict=True))
+        arrays = Arrays(source)
+        if (len(arrays.arrays) > 2 or isinstance(source, Mapping)) and not config.inputs:
+            rows = dict(zip(arrays.arrays, arrays.rows(*arrays.arrays), strict=True))
         else:
             data = read_arrays(source, config)
             rows = {"x": data.x} | ({} if data.y is None else {"y": data.y})
@@ -99,8 +100,18 @@ class Custom(Model):
         return super().measure(rows) if hasattr(self.module, "loss") else {}
 
     def predict(self, data: Any) -> np.ndarray:  # type: ignore[override]
-        """The module's output."""
-        return self.apply(self.module, x=_typed(read_arrays(data, self.config).x))
+        """The module's output for each array that it was fitted on, but `y`."""
+        names, arrays = [name for name in self.spec["arrays"] if name != "y"], Arrays(data)
+        if len(names) == 1:
+            given = (
+                read_arrays(data, self.config).x
+                if names[0] not in arrays.arrays
+                else arrays[names[0]]
+            )
+            return self.apply(self.module, x=_typed(given))
+        found = arrays.rows(*(arrays.find(name, ()) or name for name in names))
+        rows = dict(zip(names, map(_typed, found), strict=True))
+        return self.apply(lambda *x: self.module(**dict(zip(names, x, strict=True))), **rows)
 
 
 def _typed(x: np.ndarray) -> np.ndarray:

@@ -15,6 +15,8 @@ from ...runtime import machine
 from .config import DataConfig
 from .sheets import MISSING, TEXT, Sheet, read_sheet
 
+_NULLS = ("None", "nan", "<NA>", "NaT")
+PAIRED = "prediction"  # the name of targets that come beside a frame
 ABOUT = "about"  # in a file from `collect`: JSON for the env and its spaces
 INPUTS = ("x", "images", "image", "inputs", "input", "data", "features", "source", "obs", "arr_0")
 TARGETS = ("y", "labels", "label", "targets", "target", "outputs", "captions", "arr_1")
@@ -44,6 +46,8 @@ def as_path(source: Any) -> Path | None:
 
 
 def is_table(source: Any) -> bool:
+    """A file, a frame, or a pair of a frame and its targets."""
+    source = source[0] if isinstance(source, tuple) and hasattr(source[0], "columns") else source
     path = as_path(source)
     return path.suffix.lower() not in (".npz", ".npy") if path else hasattr(source, "columns")
 
@@ -52,17 +56,23 @@ def open_sheet(source: Any, header: bool | None) -> Sheet:
     """A file, or a pandas or Polars frame."""
     if path := as_path(source):
         return read_sheet(path, header)
-    columns = {str(name): np.asarray(source[name]) for name in source.columns}
+    frame, *targets = source if isinstance(source, tuple) else [source]
+    columns = {str(name): np.asarray(frame[name]) for name in frame.columns}
+    for y in targets:
+        if np.size(y) != len(frame) or PAIRED in columns:
+            raise SettingError(f"the frame needs one target a row, and no column called {PAIRED}")
+        columns[PAIRED] = np.ravel(y)
     for name, column in columns.items():
         if column.dtype.kind not in "biuf":
-            cells = ["" if str(x) in ("None", "nan", "<NA>", "NaT") else str(x) for x in column]
+            cells = ["" if str(x) in _NULLS and not isinstance(x, str) else str(x) for x in column]
             columns[name] = np.array(cells, TEXT)
     return Sheet(columns, "the table")
 
 
 def read_table(source: Any, config: DataConfig) -> Data:
     sheet = open_sheet(source, config.header)
-    target = sheet.find(config.target) if config.target else None
+    named = PAIRED if isinstance(source, tuple) else config.target
+    target = sheet.find(named) if named else None
     ignored = {*map(sheet.find, config.ignore), target}
     names = [
         name for name in map(sheet.find, config.inputs or sheet.columns) if name not in ignored
@@ -74,6 +84,7 @@ def read_table(source: Any, config: DataConfig) -> Data:
     sheet.choose_decimal(numeric, config.decimal, None)
     x = {name: sheet.numbers(name) if name in numeric else sheet.text(name) for name in used}
     facts = {"decimal": sheet.decimal, "target": target, "labelled": target in words}
+    facts["header"] = sheet.header
     data = Data(x, x.pop(target) if target else None, facts=facts, notes=sheet.notes)
     if data.y is None:
         return data
@@ -104,6 +115,8 @@ class Arrays:
             except (ValueError, EOFError, zipfile.BadZipFile):
                 raise FileError(f"{path} is damaged, or is not an .npz file of arrays") from None
         if isinstance(source, tuple):
+            if len(source) > 2:
+                raise SettingError("a tuple is (x, y): give more arrays in a dict, by their names")
             source = dict(zip("xy", source, strict=False))
         self.arrays = source if isinstance(source, Mapping) else {"x": source}
 
@@ -154,15 +167,16 @@ class Arrays:
     @property
     def episodes(self) -> np.ndarray | None:
         """Neighbouring steps are nearly copies, so a split keeps an episode together."""
-        return self["episode"] if self.about and "episode" in self.arrays else None
+        return self["episode"] if "episode" in self.arrays else None
 
 
 def read_arrays(source: Any, config: DataConfig, also: Sequence[str] = ()) -> Data:
     """`also` are more names that a target may have."""
+    config.refuse(["ignore", "categorical", "decimal", "header"], "for arrays")
     arrays = Arrays(source)
     target = arrays.find(config.target, [*TARGETS, *also])
     name = arrays.find(next(iter(config.inputs), None), INPUTS)
-    others = [other for other in arrays.arrays if other not in (name, target, ABOUT)]
+    others = [x for x in arrays.arrays if x not in (name, target, ABOUT, "episode")]
     if name is None and len(others) != 1:
         raise FileError(f"{arrays.source} holds {', '.join(arrays.arrays)}: name one in inputs")
     if len(config.inputs) > 1:

@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from ...envs.observations import Observations
 from ...errors import FileError, SettingError
+from ..console import say
 from .config import DataConfig
 from .data import Data, is_table, open_sheet, read_arrays
 from .sheets import TEXT, fold
@@ -33,8 +34,13 @@ class Features:
         """With `picture`, a flat row must be a square."""
         spec: dict[str, Any] = {"dtype": "float64"}
         if isinstance(train.x, dict):
-            found = [_survey(name, train.x[name]) for name in train.x]
-            spec |= {"columns": [c for c in found if c], "decimal": train.facts["decimal"]}
+            found = [
+                _survey(name, train.x[name], config.match_case, train.notes) for name in train.x
+            ]
+            spec |= {
+                "columns": [c for c in found if c],
+                **{k: train.facts[k] for k in ("decimal", "header")},
+            }
             if unused := [name for name, c in zip(train.x, found, strict=True) if not c]:
                 train.notes.append(
                     f"Left out, as empty or never the same twice: {', '.join(unused)}."
@@ -66,12 +72,19 @@ class Features:
             if self.columns and len(self.columns) != math.prod(self.shape):
                 raise SettingError("this model was fitted on a table, and needs its named columns")
             return self(read_arrays(source, DataConfig(inputs=self.spec.get("array", ()))).x)
-        sheet = open_sheet(source, None)
+        sheet = open_sheet(source, self.spec.get("header"))
         columns = self.columns or [{"name": name} for name in sheet.columns]
         own = {column["name"]: sheet.find(column["name"]) for column in columns}
         numeric = [own[c["name"]] for c in columns if "categories" not in c]
         sheet.choose_decimal(numeric, "auto", self.spec.get("decimal"))
         x = {k: sheet.numbers(v) if v in numeric else sheet.text(v) for k, v in own.items()}
+        for column in (column for column in columns if "categories" in column):
+            cells = x[column["name"]]
+            if (new := places(cells, column["categories"]) < 0).any():
+                first = f"{cells[new.argmax()]!r:.40} in row {sheet.lines[new.argmax()]}"
+                say(f"{new.sum():,} of {column['name']!r} are no known category, such as {first}.")
+        if np.ptp(sheet.lines) >= len(sheet.lines):
+            say("Empty rows get no answer, so the answers are not on the same lines as the rows.")
         return self(x if self.columns else read_arrays(np.stack([*x.values()], 1), DataConfig()).x)
 
     def __call__(self, x: Any) -> np.ndarray:
@@ -88,12 +101,25 @@ class Features:
             raise SettingError("the model was fitted on whole numbers from 0 to 255, unlike these")
         return cast.reshape(len(x), *self.shape)
 
+    def restore(self, x: np.ndarray) -> dict[str, np.ndarray]:
+        """Rows that a network made, as the table's own columns."""
+        x, found = x.reshape(len(x), -1), {}
+        for column in self.columns or [{"name": name} for name in self.names]:
+            width, options = len(_names([column])), column.get("categories")
+            found[column["name"]] = (
+                np.array(options)[x[:, :width].argmax(1)] if options else x[:, 0]
+            )
+            x = x[:, width:]
+        return found
 
-def tally(values: np.ndarray) -> list[tuple[str, int]]:
+
+def tally(values: np.ndarray, exact: bool, notes: list[str]) -> list[tuple[str, int]]:
     """Each text in its commonest spelling, with its count, the commonest first."""
     spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for text, count in collections.Counter(values.tolist()).items():
-        spellings[fold(text)][text] = count
+        spellings[text if exact else fold(text)][text] = count
+    for same in [list(counts) for counts in spellings.values() if len(counts) > 1][:3]:
+        notes.append(f"{' and '.join(map(repr, same[:3]))} count as one; match_case parts them.")
     found = [(counts.most_common(1)[0][0], counts.total()) for counts in spellings.values()]
     return sorted(found, key=lambda pair: (-pair[1], fold(pair[0])))
 
@@ -101,14 +127,17 @@ def tally(values: np.ndarray) -> list[tuple[str, int]]:
 def places(values: np.ndarray, known: Sequence[str]) -> np.ndarray:
     """Where each text stands among the known ones, or -1."""
     index, cells = {fold(text): i for i, text in enumerate(known)}, values.tolist()
-    found = {text: index.get(fold(text), -1) for text in set(cells)}
+    exact = {text: i for i, text in enumerate(known)}
+    found = {text: exact.get(text, index.get(fold(text), -1)) for text in set(cells)}
     return np.fromiter(map(found.__getitem__, cells), np.int64, len(cells))
 
 
-def _survey(name: str, values: np.ndarray) -> dict[str, Any] | None:
+def _survey(name: str, values: np.ndarray, exact: bool, notes: list[str]) -> dict[str, Any] | None:
     """An empty number becomes the column's mean, and sets a flag of its own."""
     if values.dtype == TEXT:
-        common = [text for text, count in tally(values)[:MOST_CATEGORIES] if count > 1]
+        common = [
+            text for text, count in tally(values, exact, notes)[:MOST_CATEGORIES] if count > 1
+        ]
         return {"name": name, "categories": sorted(common, key=fold)} if common else None
     empty = np.isnan(values)
     if empty.all():

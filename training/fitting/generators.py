@@ -88,7 +88,7 @@ class Generator(FeatureModel):
         samples = self.sample(count, seed)
         if self.features.columns is None and samples.ndim > 2:
             return {"sample": samples}
-        return dict(zip(self.features.names, samples.reshape(count, -1).T, strict=True))
+        return self.features.restore(samples)
 
     def draw(self, rows: Rows, data: Data) -> dict[str, Any]:
         if not hasattr(self.module, "sample"):
@@ -164,7 +164,8 @@ class AutoencoderModel(Coded):
         x = self.features.read(data)
         code, rebuilt = self.apply(self.encoder().eval(), x=x), self.apply(self.module, x=x)
         found = {"code": code, "squared error": np.square(rebuilt - x).reshape(len(x), -1).mean(1)}
-        return found | ({"reconstruction": rebuilt} if rebuilt.ndim > 2 else {})
+        table = rebuilt.ndim == 2 or self.features.columns
+        return (self.features.restore(rebuilt) if table else {"reconstruction": rebuilt}) | found
 
 
 class VAEModel(AutoencoderModel):
@@ -210,6 +211,8 @@ class Mixture(Generator):
     Config = MixtureConfig
 
     def build(self) -> nn.Module:
+        unused = ("optimizer", "learning_rate", "weight_penalty", "activation_penalty")
+        self.config.refuse(unused, "for a mixture, which has no gradient")
         size = math.prod(self.features.shape)
         if size > 4096:
             raise SettingError(f"a mixture takes up to 4,096 numbers in a row, not {size:,}")

@@ -113,7 +113,11 @@ def sheet(groups: Mapping[str, np.ndarray], layout: str) -> Figure:
     count = min(count, 8) if size > 1 else count
     figure = Figure((size * count + 0.5, size * len(groups) + 0.2), layout="constrained")
     grid = figure.subplots(len(groups), count, squeeze=False)
-    scales = [(float(x.min()), float(x.max())) for x in groups.values()]
+    shown = [
+        x[:, -1] if layout == "chw" and x.ndim > 3 and x.shape[1] != 3 else x
+        for x in groups.values()
+    ]
+    scales = [(float(x.min()), float(x.max())) for x in shown]
     for row, (name, x), scale in zip(grid, groups.items(), [*scales[:-1], scales[-2]], strict=True):
         row[0].set_ylabel(name, size=9)
         for axes, picture in zip(row, _viewable(x[:count], layout, *scale), strict=True):

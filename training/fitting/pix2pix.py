@@ -24,7 +24,8 @@ class Pix2PixConfig(FitConfig):
     """pix2pix"""
 
     net_arch: tuple[int, ...] = setting((16, 32, 64), "the U-Net's filters", low=2, high=4096)
-    l1_weight: float = setting(1000.0, "λ: the L1 error's weight beside the adversary's", low=0)
+    l2_weight: float = setting(100.0, "the squared error's weight, which keeps small things", low=0)
+    l1_weight: float = setting(100.0, "λ: the L1 error's weight beside the adversary's", low=0)
 
 
 def planes(x: np.ndarray, features: Features) -> np.ndarray:
@@ -62,7 +63,9 @@ class Pix2PixModel(FeatureModel):
                 f"pix2pix needs 1 to 10 levels in net_arch, and pictures of one size: these are "
                 f"{source[1:]} and {target[1:]}"
             )
-        return Pix2Pix(source, target[0], self.config.net_arch, self.config.l1_weight)
+        return Pix2Pix(
+            source, target[0], self.config.net_arch, self.config.l1_weight, self.config.l2_weight
+        )
 
     def tensors(self, data: Data) -> Rows:
         x, y = (

@@ -28,7 +28,8 @@ def write_predictions(
     samples: int | None = None,
     **options: Any,
 ) -> None:
-    """Text goes out a line for each row, pictures as an .npz, and anything else as CSV."""
+    """Text goes out a line for each row, with \\n for a break in it; pictures as an .npz; all else
+    as CSV."""
     if (data is None) == (samples is None) or not 1 <= (
         samples or data is not None
     ) <= MOST_SAMPLES:
@@ -43,7 +44,7 @@ def write_predictions(
             np.savez_compressed(file, allow_pickle=False, **columns)
         return
     if isinstance(model, Writer) and not (path and path.suffix.lower() == ".csv"):
-        text = "".join(f"{line}\n" for line in next(iter(columns.values())))
+        text = "".join(x.replace("\n", "\\n") + "\n" for x in next(iter(columns.values())))
     else:
         text = _table(columns)
     if path is None:

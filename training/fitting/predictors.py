@@ -1,6 +1,7 @@
 """Classification and regression: perceptron, logistic, mlp, cnn and resnet."""
 
 import dataclasses
+import zlib
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -67,10 +68,16 @@ class Predictor(FeatureModel):
             names = ", ".join(list(data.x)[-8:]) if isinstance(data.x, dict) else "y or labels"
             raise SettingError(f"name what to predict with target, such as one of: {names}")
         y = y.ravel() if y.size == len(y) else y
-        if not _is_classes(y, getattr(config, "task", "classification"), data.facts):
+        task = getattr(config, "task", "classification")
+        if y.ndim == 2 and y.dtype != TEXT and task != "regression" and _is_one_hot(y):
+            y, task = y.argmax(1), "classification"
+        data.facts["checksum"] = zlib.crc32(str(y[:10_000].tolist()).encode(), len(y))
+        if not _is_classes(y, task, data.facts):
             return dataclasses.replace(data, y=y.reshape(len(y), -1).astype(np.float64))
         if y.dtype == TEXT:
-            classes: list[Any] = sorted((text for text, _ in tally(y)), key=fold)
+            classes: list[Any] = sorted(
+                (text for text, _ in tally(y, config.match_case, data.notes)), key=fold
+            )
             y = places(y, classes)
         else:
             values, y = np.unique(y, return_inverse=True)
@@ -97,11 +104,23 @@ class Predictor(FeatureModel):
         assert train.y is not None
         spec = {"target": train.facts["target"], "classes": train.facts.get("classes")}
         spec["outputs"] = train.y[0].size
+        spec["split"] = [train.facts["checksum"], config.seed, config.test_fraction]
         if config.encoder is None:
+            if cls.body != "mlp":
+                config.refuse(["net_arch", "activation", "drop_connect"], f"for a {cls.name}")
             if config.freeze_encoder:
                 raise SettingError("freeze_encoder needs an encoder")
             return spec | super().survey(train, config)
+        config.refuse({"image_shape", "feature_map"} & config.as_dict().keys(), "with an encoder")
         source = encoder_source(config.encoder)
+        checksum, seed, share = source.spec.get("split", [None] * 3)
+        if checksum == spec["split"][0] and (
+            config.folds or seed != config.seed or share < config.test_fraction
+        ):
+            raise SettingError(
+                "the encoder learned from these very targets, so only its own test rows are held "
+                f"out: use seed {seed}, a test_fraction of {share} at most, and no folds"
+            )
         return spec | {"features": source.features.spec, "encoder": source.encoder().description}
 
     def build(self) -> nn.Module:
@@ -205,6 +224,10 @@ class Predictor(FeatureModel):
             for side, bound in zip(("low", "high"), self._intervals(x, interval, 0), strict=True):
                 found[f"{name} {side}"] = bound[chosen] if self.classes else self._answers(bound)
         return found
+
+
+def _is_one_hot(y: np.ndarray) -> bool:
+    return bool(np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all())
 
 
 def _is_classes(y: np.ndarray, task: str, facts: dict[str, Any]) -> bool:

@@ -18,6 +18,8 @@ from ...errors import FileError, unknown
 
 TEXT = np.dtypes.StringDType()
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
+ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]  # among more, a guess is too often wrong
+TOTALS = ("total", "totals", "grand total", "sum", "summe")
 HEAD = 200  # rows that the layout is judged by
 SAMPLE = 2000  # cells that a column's kind is judged by
 _NUMBERLIKE = re.compile(r"[-+−($€£\s]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[-)%$€£\s]*")
@@ -26,17 +28,18 @@ _MARKS = {"point": ".", "comma": ","}
 
 def read_text(path: Path) -> str:
     try:
-        found = charset_normalizer.from_path(path).best()
+        found = charset_normalizer.from_path(path, cp_isolation=ENCODINGS).best()
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}") from None
     if found is None:
-        raise FileError(f"{path} is not text: save it as CSV or plain text")
+        raise FileError(f"{path} is not UTF-8, UTF-16 or Western text: save it as UTF-8")
     return unicodedata.normalize("NFC", str(found).replace("\0", ""))
 
 
 def fold(name: Any) -> str:
     """What is the same in two spellings of a name. One letter alone keeps its case."""
     text = " ".join(unicodedata.normalize("NFKC", str(name)).split())
+    text = re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
     return text.casefold() if len(text) > 1 else text
 
 
@@ -51,6 +54,7 @@ class Sheet:
         self.lines = np.arange(1, count + 1) if lines is None else lines
         self.decimal: str | None = None
         self.notes: list[str] = []
+        self.header, self.delimiter = True, ","
 
     def find(self, name: str) -> str:
         for same in (str, fold, lambda text: fold(text).casefold()):
@@ -99,8 +103,9 @@ class Sheet:
             grouping = "." if self.decimal == "," else ","
             plain = np.where(cells == "", "nan", cells)
             plain = np.strings.replace(plain, ",", ".") if self.decimal == "," else plain
+            doubted = self.decimal == "," or (self.decimal is None and self.delimiter == ";")
             try:
-                if self.decimal == "," and (np.strings.find(cells, grouping) >= 0).any():
+                if doubted and (np.strings.find(cells, ".") >= 0).any():
                     raise ValueError
                 cells = plain.astype(np.float64)
             except ValueError:
@@ -111,17 +116,20 @@ class Sheet:
 
     def _one_by_one(self, name: str, grouping: str) -> Iterator[float]:
         grouped = re.compile(rf"[-+]?\d{{1,3}}([{grouping}\s']\d{{3}})+([^{grouping}\d]\d*)?")
+        currency = max("$€£", key="".join(self._sample(name)).count)
         for row, cell in enumerate(self.columns[name].tolist()):
-            cell = cell.strip().replace("−", "-")
+            cell = cell.replace("−", "-").replace(currency, "").strip()
+            cell, scale = (cell[:-1].rstrip(), 100) if cell.endswith("%") else (cell, 1)
+            doubt = self.decimal is None and ("," in cell or self.delimiter == ";")
+            if doubt and re.fullmatch(r"[-+]?\d{1,3}([.,]\d{3})+", cell):
+                advice = "could have decimals or count thousands: in fitting, set decimal"
+                raise self.fault(row, name, f"{advice} to comma or point")
             if grouped.fullmatch(cell):
-                if self.decimal is None and "," in cell:
-                    advice = "could have a decimal comma or count thousands: set decimal"
-                    raise self.fault(row, name, f"{advice} to comma or point")
                 cell = re.sub(rf"[{grouping}\s']", "", cell)
             try:
                 if grouping in cell:
                     raise ValueError
-                yield np.nan if cell.lower() in MISSING else float(cell.replace(",", "."))
+                yield np.nan if cell.lower() in MISSING else float(cell.replace(",", ".")) / scale
             except ValueError:
                 advice = "correct it, or name the column in categorical or ignore"
                 raise self.fault(row, name, f"is not a number like the others: {advice}") from None
@@ -139,7 +147,8 @@ def read_sheet(path: Path, header: bool | None = None) -> Sheet:
     beginning = "".join(filter(str.strip, itertools.islice(stream, HEAD)))[: 2**15]
     dialect = clevercsv.Sniffer().sniff(beginning, delimiters=[",", ";", "\t", "|"])
     stream.seek(0)
-    rows = _rows(stream, getattr(dialect, "delimiter", None) or ",", path)
+    delimiter = getattr(dialect, "delimiter", None) or ","
+    rows = _rows(stream, delimiter, path)
     head = list(itertools.islice(rows, HEAD))
     if not head:
         raise FileError(f"{path} is empty")
@@ -148,6 +157,9 @@ def read_sheet(path: Path, header: bool | None = None) -> Sheet:
     used = [i for i in range(width) if any(cells[i].strip() for _, cells in whole)]
     needed = used[1:] if len(used) > 2 else used  # a column of row numbers may have no name
     start, first = next((row for row in whole if all(row[1][i].strip() for i in needed)), whole[0])
+    above = [row for row in whole if row[0] < start and 2 * sum(map(bool, row[1])) > len(used)]
+    if above and _is_data(first):  # the header, then, is one with a gap in it
+        start, first = above[-1]
     if header is None:
         header = not _is_data(first)
     if start and not header:
@@ -162,7 +174,12 @@ def read_sheet(path: Path, header: bool | None = None) -> Sheet:
     for name, count in collections.Counter(filter(None, map(fold, names))).items():
         if count > 1:
             raise FileError(f"{path}, row {head[start][0]}: two columns are called {name!r}")
-    sheet = Sheet(named, str(path), lines)
+    total = fold(columns[used[0]][-1]) in TOTALS and fold(columns[used[0]][0]) not in TOTALS
+    total = total and np.count_nonzero(columns[used[0]] == columns[used[0]][-1]) == 1
+    kept = slice(len(lines) - total)
+    sheet = Sheet({name: column[kept] for name, column in named.items()}, str(path), lines[kept])
+    sheet.header, sheet.delimiter = header, delimiter
+    sheet.notes += [f"Row {lines[-1]} is a total, and is left out."] * bool(total)
     sheet.notes += [f"The table starts at row {head[start][0]}."] * (start > 0)
     sheet.notes += ["The table has no header, so its columns are called 1, 2, ..."] * (not header)
     if any(not name and (column != "").any() for name, column in zip(names, columns, strict=True)):
@@ -187,7 +204,8 @@ def _is_data(cells: list[str]) -> bool:
     if not all(cell.isdecimal() for cell in numbers):
         return True
     rising = all(int(a) < int(b) for a, b in itertools.pairwise(numbers))
-    return not rising or (len(numbers) == len(cells) and int(numbers[-1]) > len(cells))
+    years = all(len(x) == 4 for x in numbers) and len(set(numbers)) == len(numbers)
+    return not (rising or years) or (len(numbers) == len(cells) and int(numbers[-1]) > len(cells))
 
 
 def _columns(

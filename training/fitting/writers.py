@@ -150,6 +150,7 @@ class Translator(Writer):
             if data.y is None or data.y.dtype != TEXT or data.y.ndim != 1:
                 raise SettingError("pictures need an array of texts beside them, such as captions")
             return data
+        config.refuse(["target", "inputs", "ignore"], "for pairs: the first two columns are read")
         pairs, name = [], as_path(source) or "the data"
         for number, line in enumerate(_lines(source), 1):
             sides = [x.strip() for x in (line.split("\t") if isinstance(line, str) else line)]
