@@ -76,11 +76,11 @@ def peer(task: Task, seeds: range) -> tuple[float, str]:
     return seconds, f"{seconds:.1f} s, {steps / 1e3:.0f}k" + f" ({misses} missed)" * (misses > 0)
 
 
-def score_row(task: Task) -> list[str]:
+def score_row(task: Task, first: int) -> list[str]:
     if task.relative_to:
-        best = measure(dataclasses.replace(task, agent=task.relative_to), FIRST_SEED)["score"]
+        best = measure(dataclasses.replace(task, agent=task.relative_to), first)["score"]
         task = dataclasses.replace(task, target=best + task.target)
-    seeds = range(FIRST_SEED, FIRST_SEED + task.seeds)
+    seeds = range(first, first + task.seeds)
     runs = [measure(task, seed) for seed in seeds]
     seconds, steps = (median(run[key] for run in runs) for key in ("seconds", "steps"))
     scores = [run["score"] for run in runs]
@@ -124,12 +124,14 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--only", default="", help="such as 'dqn Pong', 'reinforce' or 'zoo'")
-    only = re.compile(parser.parse_args().only).search
+    parser.add_argument("--seed", type=int, default=FIRST_SEED, help="the first")
+    flags = parser.parse_args()
+    only = re.compile(flags.only).search
     RESULTS.parent.mkdir(exist_ok=True)
     print(sb3_peer.machine(), end="\n\n")
     header = ["run", "target", "seeds that score it", "Canter", "SB3", "sooner", "whole command"]
     names = {task: " ".join((task.agent, task.env, *task.flags)) for task in TASKS}
-    print_table(header, [score_row(task) for task in TASKS if only(names[task])])
+    print_table(header, [score_row(task, flags.seed) for task in TASKS if only(names[task])])
     header = ["run", "Canter, steps/s", "SB3, steps/s", "ratio"]
     print_table(header, [same_work_row(*w) for w in SAME_WORK if only(f"zoo {w[0]} {w[1]}")])
 

@@ -132,8 +132,14 @@ def _columns(rows: list[dict[str, Any]]) -> Series:
 
 
 def thinned(series: Series) -> Series:
-    """The means of neighbouring rows, at the step and time of the last of them."""
+    """The means of neighbouring rows, at the step and time of the last of them. Throughput is over
+    the latest tenth of the run, since one row may fall between two bursts of updates."""
     count = len(series["step"])
+    step, seconds = (np.concatenate([[0], series[axis]]) for axis in ("step", "seconds"))
+    earlier = np.maximum(np.arange(count) - count // 10, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rate = (step[1:] - step[earlier]) / (seconds[1:] - seconds[earlier])
+    series = series | {"steps_per_second": rate}
     if count <= POINTS:
         return series
     starts = np.arange(POINTS) * count // POINTS

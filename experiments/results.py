@@ -166,4 +166,7 @@ def _leader(estimates: dict[str, Estimate], seeds: dict[str, list[int]], what: s
         or not all(can_tell(seeds[best], seeds[o]) for o in others)
     ):
         return f"too few seeds to tell which {what}"
-    return f"{best} {what}" if low > max(highs) else f"the intervals cannot tell which {what}"
+    level = [name for name, high in zip(others, highs, strict=True) if high >= low]
+    if level:
+        return f"the intervals cannot tell which {what} of {', '.join([best, *level])}"
+    return f"{best} {what}"

@@ -35,7 +35,7 @@ def _estimate(estimate: Estimate | None) -> str:
     if estimate is None:
         return ""
     value, low, high = map(brief, estimate)
-    return value if estimate.low is None else f"{value} [{low}, {high}]"
+    return value if estimate.low in (None, math.inf) else f"{value} [{low}, {high}]"
 
 
 def cells(results: Results) -> list[list[list[str]]]:

@@ -43,6 +43,7 @@ def test_the_report_works_offline_and_is_interactive(browser):
         "Training return",
         "Loss",
         "Q-values",
+        "Steps per second",
     ]
     assert page.locator("#charts h2").all_inner_texts() == titles
     assert page.locator(".plot").first.locator(".js-fill").count() == 2
