@@ -1,9 +1,11 @@
 """A mixture of Gaussians, fitted by expectation-maximisation (Dempster et al. 1977)."""
 
+import copy
 import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from .inputs import Units
 from .supervised import Scored
@@ -47,12 +49,17 @@ class GaussianMixture(nn.Module):
     def loss(self, x: Tensor) -> Scored:
         return -self.log_prob(x).mean(), {}
 
-    def start(self, x: Tensor, tries: int = 8) -> None:
-        """Learn the units, and begin from the tightest of several k-means clusterings."""
+    def start(self, x: Tensor, tries: int = 5) -> None:
+        """Learn the units, and choose a beginning. k-means clusters `tries` times in standard units
+        and in the data's own, and a few steps from each result show which is likeliest."""
         self.units.fit(x)
-        x = self._standard(x[torch.randperm(len(x))[:10_000]])
-        _, nearest = min((_k_means(x, len(self.means)) for _ in range(tries)), key=lambda t: t[0])
-        self._maximise(x, nn.functional.one_hot(nearest, len(self.means)).double())
+        x, found = x[torch.randperm(len(x))[:10_000]], []
+        views = (self._standard(x), x - self.units.mean)
+        for nearest in dict(_k_means(view, len(self.means)) for view in views * tries).values():
+            self._maximise(views[0], F.one_hot(nearest, len(self.means)).double())
+            begun = copy.deepcopy(self.state_dict())
+            found.append(([self.improve(x)[0].item() for _ in range(20)][-1], begun))
+        self.load_state_dict(min(found, key=lambda pair: pair[0])[1])
 
     def improve(self, x: Tensor) -> Scored:
         """One E-step and one M-step. Returns the loss from before them."""

@@ -75,8 +75,10 @@ class FitConfig(DataConfig, LearnerConfig, TrackingConfig):
     )
     min_gradient_norm: float = setting(0.0, "stop when no gradient of an epoch reaches this", low=0)
     min_loss_change: float = setting(0.0, "stop when an epoch changes the loss by less", low=0)
-    weight_penalty: float = setting(0.0, "times Σ|w|ᵖ over the weights, added to the loss", low=0)
-    weight_norm: float = setting(2.0, "its p: 1 is L1, 2 is L2", above=0, needs="weight_penalty")
+    weight_penalty: float | None = setting(
+        0.0, "times Σ|w|ᵖ, added to the loss (auto: ½ / rows)", low=0
+    )
+    weight_norm: float = setting(2.0, "its p: 1 is L1, 2 is L2", above=0)
     activation_penalty: float = setting(0.0, "times Σ|a|ᵖ over a row's hidden activations", low=0)
     activation_norm: float = setting(1.0, "its p", above=0, needs="activation_penalty")
     checkpoint_seconds: float = setting(120.0, "least time between checkpoints", low=0)

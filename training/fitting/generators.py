@@ -224,7 +224,7 @@ class Mixture(Generator):
     def prepare(self, train: Rows) -> None:
         if len(train["x"]) < self.config.components:
             raise SettingError(f"components must be at most the {len(train['x'])} training rows")
-        self.module.start(torch.from_numpy(train["x"]))
+        self.module.start(torch.from_numpy(train["x"]), tries=5 if train["x"][0].size < 200 else 1)
 
     def measure(self, rows: Rows) -> dict[str, float]:
         return {"log_likelihood": -super().measure(rows)["loss"]}

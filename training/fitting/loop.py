@@ -97,8 +97,10 @@ class Loop(Stateful):
         )
         with watch as activations:
             value, logged = loss(**batch)
-        if config.weight_penalty:
-            value = value + config.weight_penalty * p_norm(weights_of(part), config.weight_norm)
+        # Automatically, it is a standard normal prior on each weight.
+        penalty = 0.5 / self.size if config.weight_penalty is None else config.weight_penalty
+        if penalty:
+            value = value + penalty * p_norm(weights_of(part), config.weight_norm)
         if config.activation_penalty:
             if not activations:
                 raise SettingError("activation_penalty needs a model with activation layers")
