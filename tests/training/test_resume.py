@@ -278,15 +278,32 @@ def test_a_full_disk_leaves_the_earlier_checkpoint_and_training_goes_on(monkeypa
     )
 
 
-@pytest.mark.parametrize("name", ["dqn", "dqn-frames", "reinforce"])
-def test_runs_of_format_1_open_whole(name):
-    """These files were written by the first release. Never write them again."""
-    shutil.copytree(TESTS / "fixtures" / "format-1" / name, "run")
+FIXTURES = TESTS / "fixtures"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"format-1/{name}" for name in ("dqn", "dqn-frames", "reinforce")),
+        *(f"format-2/{name}" for name in ("rainbow", "ppo", "sac", "sarsa")),
+    ],
+)
+def test_the_runs_of_every_release_open_whole(name):
+    """These files were written by a release. Never write them again."""
+    shutil.copytree(FIXTURES / name, "run")
     expected = json.loads(Path("run/expected.json").read_text())
-    policy, before = canter.load("run"), rows("run")
-    assert policy.predict(np.array(expected["obs"]))[0] == pytest.approx(
-        np.array(expected["actions"]), abs=1e-5
-    )
-    assert policy.value(np.array(expected["obs"])) == pytest.approx(expected["values"], rel=1e-4)
+    policy, before, obs = canter.load("run"), rows("run"), expected["obs"]
+    assert policy.predict(obs)[0] == pytest.approx(np.array(expected["actions"]), abs=1e-5)
+    assert policy.value(obs) == pytest.approx(expected["values"], rel=1e-4)
     run = canter.resume("run", expected["steps"] + 600, progress=False)
     assert run.updates > expected["updates"] and rows("run")[: len(before)] == before
+
+
+def test_a_fit_of_format_2_opens_whole():
+    shutil.copytree(FIXTURES / "format-2" / "mlp", "run")
+    table, expected = (
+        FIXTURES / "format-2" / "table.csv",
+        json.loads(Path("run/expected.json").read_text()),
+    )
+    for model in (canter.load("run"), canter.resume("run", data=table, progress=False).model):
+        assert model.probabilities(table) == pytest.approx(np.array(expected), abs=1e-5)
