@@ -235,24 +235,26 @@ def blobs(count: int) -> tuple[np.ndarray, np.ndarray]:
 @check
 def speed(seed: int) -> Rows:
     x, y = blobs(50_000)
-    whole = {"test_fraction": 0, "validation_fraction": 0, "dropout": 0, "epochs": 3}
-    ours, rates = fit("mlp", (x, y), seed, **whole).seconds / 3, []
+    whole = {"test_fraction": 0, "validation_fraction": 0, "dropout": 0, "epochs": 7}
+    ends, rates = [], []
+    fit("mlp", (x, y), seed, callbacks=[lambda status: ends.append(status.row["seconds"])], **whole)
+    ours = np.median(np.diff(ends))
     for threads in (1, 2):
         torch.set_num_threads(threads)
         layers = [nn.Linear(20, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 3)]
         network = nn.Sequential(*layers)
         optimizer = torch.optim.Adam(network.parameters())
-        optimizer.step()  # its imports are not training
         rows = torch.utils.data.TensorDataset(torch.from_numpy(x), torch.from_numpy(y))
-        start = time.perf_counter()
-        for _ in range(3):
+        ends = []
+        for _ in range(7):
             for inputs, targets in torch.utils.data.DataLoader(rows, 64, shuffle=True):
                 optimizer.zero_grad()
                 nn.functional.cross_entropy(network(inputs), targets).backward()
                 optimizer.step()
-        rates.append((time.perf_counter() - start) / 3)
-    told = f"`DataLoader` loop {min(rates):.2f} s: **{min(rates) / ours:.1f}x**"
-    yield "`mlp` epoch of 50,000 rows, batch 64", f"{ours:.2f} s", told
+            ends.append(time.perf_counter())
+        rates.append(np.median(np.diff(ends)))
+    told = f"`DataLoader` loop {min(rates):.3f} s: **{min(rates) / ours:.1f}x**"
+    yield "`mlp` epoch of 50,000 rows, batch 64", f"{ours:.3f} s", told
 
 
 @check

@@ -18,7 +18,7 @@ class Encoder(nn.Module):
     """An input layer, a body and, with `code_size`, a last linear layer.
 
     `layout` is "vector", or "chw" or "hwc" for pictures. `body` is "mlp" or a key of
-    `conv.ENCODERS`. `inputs.fit` learns the scaling.
+    `conv.ENCODERS`. `inputs.fit` learns the scaling, in float64 if it is `wide`.
     """
 
     def __init__(
@@ -32,13 +32,14 @@ class Encoder(nn.Module):
         dropout: float = 0.0,
         drop_connect: float = 0.0,
         radial: bool = False,
+        wide: bool = True,
         code_size: int | None = None,
     ) -> None:
         self.description = {k: v for k, v in locals().items() if k not in ("self", "__class__")}
         super().__init__()
         self.shape, self.frozen, size = tuple(shape), False, math.prod(shape)
         picture = layout != "vector"
-        self.inputs: Any = Pixels(shape, layout == "hwc") if picture else Standardise(size, True)
+        self.inputs: Any = Pixels(shape, layout == "hwc") if picture else Standardise(size, wide)
         if body == "mlp":
             dense = MLP(
                 size + radial, widths, ACTIVATIONS[activation], layer_norm, dropout, drop_connect

@@ -72,8 +72,10 @@ class Regressor(nn.Module):
 
 
 def cross_entropy(logits: Tensor, y: Tensor) -> Scored:
-    """−log of the probability of the right class, from [B, classes] and [B]."""
-    return F.cross_entropy(logits, y.long()), {"accuracy": logits.argmax(1) == y}
+    """−log of the probability of the right class, from [B, classes] and [B]. Outside training,
+    it logs the accuracy."""
+    judged = {} if logits.requires_grad else {"accuracy": logits.argmax(1) == y}
+    return F.cross_entropy(logits, y.long()), judged
 
 
 def binary_cross_entropy(logits: Tensor, y: Tensor) -> Scored:

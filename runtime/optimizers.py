@@ -9,7 +9,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 from torch.optim.adagrad import adagrad
-from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
@@ -30,10 +29,11 @@ class Optimizer(Stateful):
         self.step: Callable[[float], None] = getattr(self, f"_{config.optimizer}")
 
     def _adam(self, lr: float) -> None:
-        adam(
+        self.count.add_(1)
+        torch._fused_adam_(  # the kernel itself, as sorting one tensor by its device takes as long
             [self.weights], [self.gradient], [self.velocity], [self.square], [], [self.count],
             lr=lr, beta1=self.config.adam_beta1, beta2=0.999, eps=self.config.optimizer_eps,
-            weight_decay=self.config.weight_decay, amsgrad=False, maximize=False, fused=True,
+            weight_decay=self.config.weight_decay, amsgrad=False, maximize=False,
         )  # fmt: skip
 
     def _sgd(self, lr: float) -> None:

@@ -56,7 +56,8 @@ class FeatureModel(Model):
         return self.features.is_picture and math.prod(self.features.shape) >= LARGE_IMAGE**2 // 4
 
     def new_encoder(self, **options: Any) -> Encoder:
-        self.base = Encoder(list(self.features.shape), self.features.layout, **options)
+        wide = self.features.spec["dtype"] == "float64"
+        self.base = Encoder(list(self.features.shape), self.features.layout, wide=wide, **options)
         return self.base
 
     def tensors(self, data: Data) -> Rows:
