@@ -4,27 +4,23 @@ The order is the config classes' defaults, the preset, the config file, then fla
 """
 
 import dataclasses
-import os
-import typing
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from ..agents import policy_file
-from ..agents.base import AgentConfig, BaseAgent, BaseConfig
+from ..agents.base import BaseAgent, BaseConfig
 from ..agents.presets import DEFAULT, preset_layers
 from ..agents.registry import AGENTS, check_action_space, find_agent
-from ..agents.warm_start import settings_of
 from ..envs.config import EnvConfig
 from ..envs.recipe import Recipe
 from ..envs.record import MARKER, check_complete, from_record, has_marker, to_record
 from ..errors import SettingError, unknown
 from ..runtime.config import RuntimeConfig
 from ..settings import Settings, is_on, kinds
+from .borrowed import Borrowed
 from .config import RunConfig
-from .folder import LAST, stored_path
 from .zoo_config import from_zoo, is_zoo_file
 
 _OTHER_NAMES = {  # habits from other libraries, which no likeness of spelling would find
@@ -105,38 +101,18 @@ def resolve(
     agent = find_agent(merged["agent"])
     classes = (RunConfig, agent.Config, EnvConfig, RuntimeConfig)
     _check_names(merged, classes)
-    encoder = merged.get("encoder")
-    if _is_folder(encoder):
-        path = Path(os.fspath(merged["encoder"])).expanduser().resolve()
-        chosen.append({"encoder": "fitted", "encoder_from": path})
-    elif isinstance(encoder, nn.Module):
-        chosen.append({"encoder": "custom"})
-    elif callable(encoder):
-        raise SettingError("encoder must be an nn.Module itself, not a class or a function")
 
     # Which preset applies depends on the env, and a preset may in turn change the env.
     recipe = Recipe(merged["env"], EnvConfig.pick(merged), untrusted)
     check_action_space(agent, recipe.task)
     preset, env_id = str(merged.get("preset") or DEFAULT), recipe.spec.id if recipe.spec else None
-    own = encoder if isinstance(encoder, nn.Module) else None
-    start, layers = None, preset_layers(agent.name, preset, env_id, recipe.task.kind)
-    if merged.get("init_from") and not begun:
-        if _is_folder(encoder):
-            raise SettingError("init_from brings its own encoder: give it or encoder, not both")
-        source = Path(merged["init_from"]).expanduser().resolve()
-        start = policy_file.read(stored_path(source), own).network
-        start.task.check_fits(recipe.task)
-        layers.append({k: v for k, v in settings_of(start).items() if k in kinds(agent.Config)})
-        chosen.append({"init_from": source})
-    switches = agent.Config.pick(_merge([x for x in layers if "when" not in x] + chosen, classes))
+    borrowed = Borrowed(merged, recipe.task, untrusted if begun else None)
+    layers = preset_layers(agent.name, preset, env_id, recipe.task.kind)
+    layers.append({k: v for k, v in borrowed.defaults.items() if k in kinds(agent.Config)})
+    layers += [*chosen, borrowed.recorded]
+    switches = agent.Config.pick(_merge([x for x in layers if "when" not in x], classes))
     layers = [x for x in layers if "when" not in x or is_on(getattr(switches, x.pop("when")))]
-    values = _merge(layers + chosen, classes)
-    if values.get("encoder") == "fitted":
-        earlier = policy_file.read(untrusted / LAST).network if begun and untrusted else start
-        own = _fitted_encoder(values.get("encoder_from"), earlier)
-        own.freeze(AgentConfig.pick(values).freeze_encoder)
-    elif agent.Config.pick(values).as_dict().get("freeze_encoder"):
-        raise SettingError("freeze_encoder needs a fitted encoder: give encoder a fit's folder")
+    values = _merge(layers, classes)
     from_preset = (values.keys() - merged.keys()) & kinds(EnvConfig).keys()
     recipe = recipe.changed(**{name: values[name] for name in from_preset})
     plan = Plan(
@@ -145,30 +121,12 @@ def resolve(
         recipe,
         RunConfig.pick(values | {"preset": preset}),
         RuntimeConfig.pick(values),
-        own,
-        start,
+        borrowed.encoder(switches),
+        borrowed.start,
     )
     agent.check_task(plan.config, recipe.task)
     agent.check_budget(plan.config, plan.run.steps, plan.n_envs)
     return plan
-
-
-def _is_folder(encoder: Any) -> bool:
-    """Whether it is a path, and not the name of a built-in encoder or a misspelling of one."""
-    names = typing.get_args(kinds(AgentConfig)["encoder"])
-    if isinstance(encoder, str) and encoder.lower() not in names:
-        return os.sep in encoder or Path(encoder).exists()
-    return isinstance(encoder, os.PathLike)
-
-
-def _fitted_encoder(path: Any, earlier: Any) -> Any:
-    from .fitting.encoded import encoder_source
-
-    if earlier is not None and earlier.fitted is not None:
-        return earlier.fitted
-    if path is None:
-        raise SettingError("for encoder, give the folder of a fit")
-    return encoder_source(path).encoder()
 
 
 def _check_names(values: Mapping[str, Any], classes: Iterable[type[Settings]]) -> None:

@@ -13,7 +13,8 @@ import numpy as np
 from ...errors import FileError, SettingError, unknown
 from ...runtime import machine
 from .config import DataConfig
-from .sheets import MISSING, TEXT, Sheet, read_sheet
+from .sheets import MISSING, TEXT, Sheet
+from .text_files import read_sheet
 
 _NULLS = ("None", "nan", "<NA>", "NaT")
 PAIRED = "prediction"  # the name of targets that come beside a frame

@@ -20,7 +20,8 @@ from .data import Data, as_path, is_table, read_arrays
 from .features import Features
 from .loop import Rows
 from .model import Model, fit_scaling, seeded
-from .sheets import TEXT, read_text
+from .sheets import TEXT
+from .text_files import read_text
 from .vocabulary import Vocabulary, tokenise
 
 LONGEST = 1024  # tokens on one side of a pair
