@@ -87,18 +87,17 @@ class A2C(OnPolicy):
 
     def estimate(self) -> np.ndarray:
         """The log-probability, advantage and value target of each row of the rollout."""
-
-        def judge(rows: dict[str, Tensor]) -> Tensor:
-            policy, value = self.network.policy_and_value(rows)
-            return torch.stack([self.network.head.log_prob(policy, rows["action"]), value], dim=1)
-
         rows = self.rollout.rows | {"action": self.rollout.columns["action"]}
-        log_prob, value = self.compute(judge, rows).T
+        log_prob, value = self.compute(self.judge, rows).T
         target = self.returns(value, self.network.value, self.config.gae_lambda)
         advantage = target - value
         if self.config.normalize_advantage and advantage.std() > 0:
             advantage = (advantage - advantage.mean()) / advantage.std()
         return np.stack([log_prob, advantage, target])
+
+    def judge(self, rows: dict[str, Tensor]) -> Tensor:
+        policy, value = self.network.policy_and_value(rows)
+        return torch.stack([self.network.head.log_prob(policy, rows["action"]), value], dim=1)
 
     def steps_at(self, rows: np.ndarray, estimates: np.ndarray) -> Steps:
         return Steps(*self.rollout.take(rows), *estimates.take(rows, axis=1))

@@ -134,6 +134,7 @@ class Agent(BaseAgent):
         self.network = Network(setup.task, config, design, setup.encoder).to(setup.runtime.device)
         size = self.network.state_size
         self.memory = Memory(setup.n_envs, size) if size else None
+        self._step = setup.runtime.inferring(self.network.step, few_rows=True)
 
     @classmethod
     def is_heavy(cls, config: Any, task: Task) -> bool:
@@ -157,10 +158,8 @@ class Agent(BaseAgent):
         return {name: x * scale if name in ("q", "value") else x for name, x in logged.items()}
 
     def infer(self, obs: Obs) -> torch.Tensor:
-        """The network's output for each env, with no gradient."""
-        with torch.inference_mode(), self.runtime.autocast(self.runtime.heavy):
-            obs = self.memory.attach(obs) if self.memory else obs
-            output, state = self.network.step(self.runtime.tensors(obs))
+        """The network's output for each env, with no gradient. Use it before the next call."""
+        output, state = self._step(self.memory.attach(obs) if self.memory else obs)
         if self.memory and state is not None:
             self.memory.after = state.numpy(force=True)
         return output

@@ -132,7 +132,7 @@ class DQN(OffPolicy):
 
     def distributional_loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """The same backup on whole distributions: Z(s, a) ← r + γ·Z(s′, a′)."""
-        head, rows = self.network.head, torch.arange(len(batch.reward))
+        head, rows = self.network.head, torch.arange(len(batch.reward), device=self.runtime.device)
         with torch.no_grad():
             reward = batch.reward[:, None] / self.network.reward_scale
             next_z = self.target.distributions(batch.next_obs)

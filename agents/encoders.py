@@ -21,7 +21,7 @@ from ..networks.encoder import Encoder
 from ..networks.mlp import MLP
 from ..settings import Settings, setting
 
-WIDE = 2**23  # multiplications: 128 rows through a layer of 256×256
+WIDE = 2**22  # multiplications: 64 rows through a layer of 256×256
 LARGE_IMAGE = 64  # from this shorter side on, the Atari filters fit
 
 

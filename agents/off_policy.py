@@ -115,4 +115,5 @@ def _replay(config: Any, setup: Setup, state_size: int) -> Replay:
     if config.hindsight:
         share = config.n_sampled_goal / (config.n_sampled_goal + 1)
         return HindsightReplay(task, sampler, goals=Goals(task), share=share, **options)
-    return Replay(task, sampler, **options)
+    resident = setup.runtime if setup.runtime.resident else None
+    return Replay(task, sampler, resident=resident, **options)

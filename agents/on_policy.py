@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..envs.collector import Transition
@@ -56,6 +55,9 @@ class OnPolicy(Agent):
         self.refits = Thinning()
         self.shuffling = generator(setup.seed, "minibatches")
         self.chunk = 256 if setup.runtime.heavy else 4096  # rows in the network at once
+        pictures = [leaf.key for leaf in setup.task.observations.leaves if leaf.is_image]
+        self._resident = pictures if setup.runtime.resident else []
+        self._computers: dict[Any, Any] = {}
 
     @classmethod
     def check_budget(cls, config: OnPolicyConfig, steps: int, n_envs: int) -> None:
@@ -65,6 +67,7 @@ class OnPolicy(Agent):
     def observe(self, step: Transition) -> None:
         self.rollout.add(self.remember(step))
         if self.rollout.full:
+            self.rollout.mirror(self._resident, self.runtime)
             self.rewards.add(self.rollout["reward"].ravel())
             if self.updates == 0:  # the policy starts with no preference, so this is harmless
                 self.refit_scales()
@@ -84,12 +87,15 @@ class OnPolicy(Agent):
             self.network.reward_scale.fill_(self.rewards.value)
 
     def compute(self, function: Callable[[Any], Tensor], rows: Obs) -> np.ndarray:
-        """A function of the network on any number of rows, with no gradient."""
+        """A method of the agent or its network on any number of rows, with no gradient."""
+        count = len(next(iter(rows.values())))
+        usual = count in (self.rollout.capacity, self.rollout.n_envs)
+        if (function, usual) not in self._computers:
+            self._computers[function, usual] = self.runtime.inferring(function, varying=not usual)
         results = []
-        with torch.inference_mode(), self.runtime.autocast():
-            for start in range(0, len(next(iter(rows.values()))), self.chunk):
-                some = {key: column[start : start + self.chunk] for key, column in rows.items()}
-                results.append(function(self.runtime.tensors(some)).numpy(force=True))
+        for start in range(0, count, self.chunk):
+            some = {key: column[start : start + self.chunk] for key, column in rows.items()}
+            results.append(self._computers[function, usual](some).numpy(force=True).copy())
         return np.concatenate(results)
 
     def returns(self, values: np.ndarray, value: Callable[[Any], Tensor], lam: float) -> np.ndarray:

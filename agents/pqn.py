@@ -63,14 +63,14 @@ class PQN(OnPolicy):
         super().observe(step)
 
     def update(self) -> None:
-        def best(obs: dict[str, Tensor]) -> Tensor:
-            return self.network(obs).amax(1)
-
-        config = self.config
+        config, best = self.config, self.best_value
         targets = self.returns(self.compute(best, self.rollout.rows), best, config.q_lambda)
         for _ in range(config.n_epochs):
             for rows in self.rollout.shuffled(self.shuffling, config.batch_size):
                 self.learner.step([Steps(*self.rollout.take(rows), targets[rows])], self.progress)
+
+    def best_value(self, obs: dict[str, Tensor]) -> Tensor:
+        return self.network(obs).amax(1)
 
     def loss(self, steps: Steps) -> tuple[Tensor, dict[str, Tensor]]:
         q = self.network(steps.obs).gather(1, steps.action[:, None]).squeeze(1)

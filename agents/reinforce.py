@@ -73,10 +73,13 @@ class Reinforce(Agent):
             config, setup, "policy+value" if config.baseline == "learned" else "policy"
         )
         network, runtime = self.network, setup.runtime
-        self.learner = Learner([network.encoder, network.head], self.loss, config, runtime)
+        policy, critic = [network.encoder, network.head], [network.critic]
+        self.learner = Learner(policy, self.loss, config, runtime, varying=True)
         self.baseline_learner = None
         if network.critic is not None:
-            self.baseline_learner = Learner([network.critic], self.baseline_loss, config, runtime)
+            self.baseline_learner = Learner(
+                critic, self.baseline_loss, config, runtime, varying=True
+            )
         self.trajectories = Trajectories()
         self.rewards = RewardScale(config.gamma)
         self.sampling = torch.Generator().manual_seed(seeds(setup.seed, "actions", 1)[0])

@@ -44,14 +44,15 @@ class Actions:
             )
         self.size = int(np.prod(space.shape))
         self.dtype = np.int64 if self.counts else np.float32
+        self._shape = (-1, *space.shape)
         self._dtype_name = space.dtype.name
-        self._start = getattr(space, "start", 0)
+        self._start = np.asarray(getattr(space, "start", 0))
         self._offsets = np.cumsum([0, *self.counts[:-1]])
 
     def to_env(self, actions: Any) -> Any:
         """A batch of the agent's actions as a new array of legal ones for the env."""
         space, xp = self.space, namespace(actions)
-        actions, dtype = actions.reshape(-1, *space.shape), getattr(xp, self._dtype_name)
+        actions, dtype = actions.reshape(self._shape), getattr(xp, self._dtype_name)
         if self.counts:
             return xp.asarray(actions + xp.asarray(self._start), dtype=dtype)
         centre, reach, low, high = map(xp.asarray, self._bounds)

@@ -31,12 +31,14 @@ def make_atari(spec: EnvSpec, config: EnvConfig, **kwargs: Any) -> gym.Env:
     if "frameskip" in kwargs:
         raise SettingError("the Atari pipeline skips frames itself: set frame_skip, not frameskip")
     env = gym.make(spec, **{**kwargs, "frameskip": 1, "obs_type": "grayscale"})
+    start = RandomStart(env, config.noop_max, config.fire_reset)
     env = gym.wrappers.AtariPreprocessing(
-        RandomStart(env, config.noop_max, config.fire_reset),
+        start,
         noop_max=0,
         frame_skip=config.frame_skip,
         screen_size=(SIDE, CROP_HEIGHT if config.crop else SIDE),
     )
+    env = Serve(env, start.opening[0]) if start.opening else env
     return PlayingArea(env) if config.crop else env
 
 
@@ -59,6 +61,24 @@ class RandomStart(gym.Wrapper):
             if terminated or truncated:
                 obs, info = self.env.reset(options=options)
         return obs, info
+
+
+class Serve(gym.Wrapper):
+    """The step after a lost life is FIRE, whatever was chosen. Some games wait for it for ever."""
+
+    def __init__(self, env: gym.Env, fire: int) -> None:
+        super().__init__(env)
+        self.fire, self.lives, self.due = fire, 0, False
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self.lives, self.due = info["lives"], False
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(self.fire if self.due else action)
+        self.lives, self.due = info["lives"], info["lives"] < self.lives
+        return obs, reward, terminated, truncated, info
 
 
 class PlayingArea(gym.ObservationWrapper):

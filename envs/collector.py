@@ -100,7 +100,7 @@ class Collector(Stateful):
         if self.cap:
             truncated = truncated | (self.journal.lengths[ids] + 1 >= self.cap)
         over = step.terminated | truncated
-        rows = np.flatnonzero(over)
+        rows = over.nonzero()[0]
         again = rows[: self._round_end - self._begun] if self.round_size else rows
         restarted = self._reset(ids[again]) if len(again) else None
 
@@ -131,7 +131,7 @@ class Collector(Stateful):
         try:
             step = self.envs.receive()
             self._check(step.obs, self.live)
-            if not np.isfinite(step.reward).all():
+            if np.count_nonzero(np.isfinite(step.reward)) < len(step.reward):
                 row = np.flatnonzero(~np.isfinite(step.reward))[0]
                 raise EnvError(f"env {self.live[row]}: the reward is {step.reward[row]}")
         except EnvError as error:

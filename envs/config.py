@@ -34,7 +34,7 @@ class EnvConfig(Settings):
     )
     frame_skip: int = setting(4, "Atari: frames per step, the last two max-pooled", low=1, high=64)
     noop_max: int = setting(30, "Atari: a game starts after fewer idle frames than this", low=0)
-    fire_reset: bool = setting(True, "Atari: press FIRE once as a game starts")
+    fire_reset: bool = setting(True, "Atari: press FIRE as a game starts, and after a lost life")
     crop: bool = setting(False, "Atari: resize to 110x84 and keep the playing area, as in 2013")
     life_loss: bool = setting(
         True, "Atari: a lost life is terminal for the learner, unless it learns from whole games"

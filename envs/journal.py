@@ -30,7 +30,7 @@ class Journal(Stateful):
 
     def add(self, ids: np.ndarray, actions: np.ndarray, rewards: np.ndarray) -> None:
         steps = self.lengths[ids]
-        if len(self.actions) <= steps.max() < LONGEST:
+        if len(self.actions) <= max(steps.tolist()) < LONGEST:
             self.actions = np.concatenate([self.actions, np.zeros_like(self.actions)])
         self.actions[steps % LONGEST, ids] = actions.reshape(len(ids), -1)
         self.lengths[ids] = steps + 1

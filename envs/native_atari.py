@@ -48,7 +48,9 @@ class NativeAtari:
             **{key: kwargs[key] for key in _NATIVE_KWARGS & set(kwargs)},
         )
         self._actions = self._games.single_action_space.n  # type: ignore[attr-defined]
-        self._restarted = np.zeros(count, bool)
+        names = [action.name for action in self._games.ale.get_action_set()]
+        self._fire = names.index("FIRE") if config.fire_reset and "FIRE" in names else None
+        self._restarted, self._lost_life = np.zeros((2, count), bool)
         self._screens = self._lives = np.empty(0)
         self._in_flight = False
 
@@ -59,18 +61,21 @@ class NativeAtari:
             options = None if chosen.all() else {"reset_mask": chosen}
             self._screens, info = self._games.reset(seed=seeds, options=options)
             self._lives = info["lives"]
-        self._restarted[ids] = False
+        self._restarted[ids] = self._lost_life[ids] = False
         return Reset(self._observe(self._screens[ids]), self._lives[ids], [None] * len(ids))
 
     def send(self, ids: np.ndarray, actions: np.ndarray) -> None:
         if actions.min() < 0 or actions.max() >= self._actions:  # ale-py would hang
             raise EnvError(f"actions must be from 0 to {self._actions - 1}, not {actions}")
+        if self._fire is not None:
+            actions = np.where(self._lost_life, self._fire, actions)
         self._games.send(actions)
         self._in_flight = True
 
     def receive(self) -> Step:
         self._in_flight = False
         screens, reward, terminated, truncated, info = self._games.recv()
+        self._lost_life = info["lives"] < self._lives
         self._screens, self._lives, self._restarted = screens, info["lives"], terminated | truncated
         if self._restarted.any():  # the other rows of final_obs are uninitialised memory
             screens = screens.copy()

@@ -1,12 +1,14 @@
 """The multilayer perceptron."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from .heads import in_float32
 from .regularisers import DropConnect
+
+FEW_INPUTS = 32
 
 
 class MLP(nn.Sequential):
@@ -37,6 +39,9 @@ class MLP(nn.Sequential):
             in_features = width
         self.out_features = in_features
 
+    def forward(self, x: Tensor) -> Tensor:
+        return _through(self, x)
+
 
 class MLPEnsemble(nn.Module):
     """`count` MLPs with one output each, run as one batched product: [B, in] → [count, B]."""
@@ -62,10 +67,14 @@ class MLPEnsemble(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         *hidden, last = self.layers
-        x = x.expand(self.count, -1, -1)
-        for layer in hidden:
-            x = layer(x)
-        return in_float32(last, x).squeeze(2)
+        return in_float32(last, _through(hidden, x.expand(self.count, -1, -1))).squeeze(2)
+
+
+def _through(layers: Iterable[nn.Module], x: Tensor) -> Tensor:
+    """A layer with few inputs stays in float32, where it is faster and they keep their digits."""
+    for layer in layers:
+        x = in_float32(layer, x) if x.shape[-1] < FEW_INPUTS else layer(x)
+    return x
 
 
 class _Linears(nn.Module):

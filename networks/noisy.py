@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,12 @@ class NoisyLinear(nn.Linear):
         self.weight_sigma = nn.Parameter(torch.full((out_features, in_features), start))
         self.bias_sigma = nn.Parameter(torch.full((out_features,), start))
         self.factors: list[Tensor] = []
+        self._places: dict[tuple[Any, ...], Tensor] = {}
+
+    def perturb(self, factors: Tensor) -> None:
+        """Take f(ε_in) and f(ε_out) side by side. They keep one place, for a recording to read."""
+        place = self._places.setdefault((len(factors), factors.device), factors.clone())
+        self.factors[:] = place.copy_(factors).split([self.in_features, self.out_features], dim=1)
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.factors:
@@ -48,11 +55,11 @@ def noise(
 ) -> Iterator[None]:
     """Fresh noise inside the block: one draw for a whole batch, or one for each of its `rows`."""
     if layers:
-        sizes = [size for layer in layers for size in (layer.in_features, layer.out_features)]
+        sizes = [layer.in_features + layer.out_features for layer in layers]
         drawn = torch.randn(rows, sum(sizes), generator=generator).to(layers[0].weight.device)
         factors = drawn.abs().sqrt_().copysign_(drawn).split_with_sizes(sizes, dim=1)
-        for index, layer in enumerate(layers):
-            layer.factors[:] = factors[2 * index : 2 * index + 2]
+        for layer, own in zip(layers, factors, strict=True):
+            layer.perturb(own)
     try:
         yield
     finally:

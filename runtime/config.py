@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..errors import SettingError
 from ..settings import Settings, setting
 
 
@@ -17,7 +18,18 @@ class RuntimeConfig(Settings):
     precision: Literal["auto", "float32", "bf16"] = setting(
         "auto", "of hidden layers in training (auto: bf16 for large ones, where it is native)"
     )
+    capture: bool | None = setting(
+        None, "record acting and updating once, and repeat their kernels (auto: where it is safe)"
+    )
+    resident: bool = setting(
+        False, "keep the pictures of replay and rollouts on the device too, and pin what is sent"
+    )
     compile: bool = setting(False, "run losses through torch.compile, if a C++ compiler is there")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.capture and self.compile:
+            raise SettingError("give capture or compile, not both")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,15 +23,22 @@ class Learner(Stateful):
 
     The modules are in training mode only while the loss runs, so dropout and BatchNorm never
     touch acting. Their weights become views of one flat vector, so move them to the device first.
+    `varying` says that batches have no few fixed sizes, so that the loss is never captured.
     """
 
     saved = ("optimizer", "updates")
 
     def __init__(
-        self, modules: Sequence[nn.Module], loss: Loss, config: LearnerConfig, runtime: Runtime
+        self,
+        modules: Sequence[nn.Module],
+        loss: Loss,
+        config: LearnerConfig,
+        runtime: Runtime,
+        varying: bool = False,
     ) -> None:
         self.config, self.runtime = config, runtime
         self._loss = _compiled(loss) if runtime.compile else loss
+        self._differentiate = runtime.on_arrays(self._gradient_of, varying)
         holder = nn.ModuleList(modules).train()  # which a module may decline for a frozen part
         self._layers = [layer for layer in holder.modules() if layer.training]
         holder.eval()
@@ -60,16 +67,13 @@ class Learner(Stateful):
         """One update, on the sum of the losses of `batches`, which are NumPy and fit in memory
         one at a time. A gradient that is not finite raises, and leaves the weights as they were.
         Returns the tensors that the last batch's loss gave to log."""
-        total = None
-        for batch in batches:
-            loss, metrics = self._evaluate(self.runtime.tensors(batch))
-            parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-            if total is None:
-                torch._foreach_copy_(self._gradients, parts)
-                total = loss.detach()
-            else:
-                torch._foreach_add_(self._gradients, parts)
-                total = total + loss.detach()
+        remaining = iter(batches)
+        total, metrics = self._differentiate(next(remaining))
+        for batch in remaining:
+            total, so_far = total.clone(), self.gradient.clone()
+            loss, metrics = self._differentiate(batch)
+            total += loss
+            self.gradient += so_far
         norm = math.sqrt(self.gradient.dot(self.gradient))
         if not math.isfinite(norm):
             raise Diverged(
@@ -84,13 +88,18 @@ class Learner(Stateful):
         self.latest = {"loss": total, **metrics, "gradient_norm": norm, "learning_rate": rate}
         return metrics
 
-    def _evaluate(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
+    @torch.enable_grad()
+    def _gradient_of(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
+        """Sets `gradient`, and returns what the loss gave."""
         self._set_training(True)
         try:
             with self.runtime.autocast():
-                return self._loss(batch)
+                loss, metrics = self._loss(batch)
         finally:
             self._set_training(False)
+        parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        torch._foreach_copy_(self._gradients, parts)
+        return loss.detach(), metrics
 
     def _set_training(self, training: bool) -> None:
         for layer in self._layers:  # Module.train() would cost a fifth of a small update

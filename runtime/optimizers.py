@@ -26,10 +26,11 @@ class Optimizer(Stateful):
         self.count = torch.zeros((), device=weights.device if config.optimizer == "adam" else "cpu")
         self.velocity, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
         self.average = torch.zeros_like(weights if config.rmsprop_centered else weights[:0])
+        self._one = torch.ones_like(self.count)
         self.step: Callable[[float], None] = getattr(self, f"_{config.optimizer}")
 
     def _adam(self, lr: float) -> None:
-        self.count.add_(1)
+        self.count.add_(self._one)
         torch._fused_adam_(  # the kernel itself, as sorting one tensor by its device takes as long
             [self.weights], [self.gradient], [self.velocity], [self.square], [], [self.count],
             lr=lr, beta1=self.config.adam_beta1, beta2=0.999, eps=self.config.optimizer_eps,

@@ -1,7 +1,7 @@
 """Runtime: the device, threads and precision of one run, chosen from its settings and hardware."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ import torch
 
 from ..errors import SettingError
 from . import machine
+from .capture import Captured
 from .config import RuntimeConfig
+from .trees import map_leaves
 
 MOST_THREADS = 8  # an Atari-sized batch gains nothing from more
 
@@ -18,6 +20,7 @@ class Runtime:
     """`heavy` says that the network is big enough to gain from several threads and from bf16.
     `wide` says that it gains from bf16 alone.
     `busy_envs` says that envs step while the learner works, and need a quarter of the cores.
+    `steady` says that the code is known to be safe to capture.
 
     Nothing is chosen by timing, so the same settings on the same machine give the same run.
     """
@@ -28,6 +31,7 @@ class Runtime:
         heavy: bool = False,
         busy_envs: bool = False,
         wide: bool = False,
+        steady: bool = False,
     ) -> None:
         config = config or RuntimeConfig()
         self.device = _device(config.device)
@@ -40,6 +44,9 @@ class Runtime:
         automatic = config.precision == "auto" and (heavy or wide) and machine.has_bf16(self.device)
         self.bf16 = automatic or config.precision == "bf16"
         self._on_cpu = self.device.type == "cpu"
+        self.resident = config.resident
+        proven = steady and self._on_cpu and not config.compile
+        self.capture = proven if config.capture is None else config.capture
 
     def __str__(self) -> str:
         threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
@@ -73,14 +80,34 @@ class Runtime:
 
     def tensors(self, data: Any) -> Any:
         """An array, or a dict or named tuple of them, on the device."""
-        if type(data) is np.ndarray:
-            tensor = torch.from_numpy(data)
-            return tensor if self._on_cpu else tensor.to(self.device)
-        if type(data) is dict:
-            return {key: self.tensors(value) for key, value in data.items()}
-        if data is None:
-            return None
-        return type(data)(*[self.tensors(value) for value in data])
+        return map_leaves(self._upload, data)
+
+    def _upload(self, leaf: np.ndarray | torch.Tensor) -> torch.Tensor:
+        if isinstance(leaf, torch.Tensor):
+            return leaf
+        tensor = torch.from_numpy(leaf)
+        if self._on_cpu:
+            return tensor
+        source = tensor.pin_memory() if self.resident else tensor
+        return source.to(self.device, non_blocking=self.resident)
+
+    def on_arrays(self, function: Callable[[Any], Any], varying: bool = False) -> Any:
+        """A function of tensors as one of arrays. Unless their shapes keep `varying` it may be
+        captured, and then each call overwrites the result of the last."""
+        if self.capture and not varying:
+            return Captured(function, self.device)
+        return lambda data: function(self.tensors(data))
+
+    def inferring(
+        self, function: Callable[[Any], Any], varying: bool = False, few_rows: bool = False
+    ) -> Any:
+        """`on_arrays`, with no gradient and in this run's precision."""
+
+        def compute(tensors: Any) -> Any:
+            with torch.no_grad(), self.autocast(self.heavy or not few_rows):
+                return function(tensors)
+
+        return self.on_arrays(compute, varying)
 
 
 @contextlib.contextmanager

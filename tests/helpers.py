@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from gymnasium import spaces
 from toy_envs import Sliding
@@ -25,6 +26,9 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 CANTER = [sys.executable, "-m", "canter"]
 CHILD_ENV = {**os.environ, "PYTHONPATH": str(TESTS)}
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 
 NEURAL = [name for name in AGENTS if issubclass(find_agent(name), Agent)]
 LEARNERS = [name for name in AGENTS if not issubclass(find_agent(name), Planner)]

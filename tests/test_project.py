@@ -10,7 +10,7 @@ import venv
 from pathlib import Path
 
 import pytest
-import sb3_peer
+import peers
 from helpers import ROOT
 
 from canter.training.plan import resolve
@@ -63,9 +63,9 @@ def test_installed_outside_the_checkout_it_trains(how, tmp_path):
     assert "Score" in run("env/bin/canter", "train", "dqn", "CartPole-v1", "--steps", 2000)
 
 
-@pytest.mark.parametrize(("agent", "env"), sb3_peer.ZOO)
+@pytest.mark.parametrize(("agent", "env"), peers.ZOO)
 def test_the_zoo_preset_is_the_work_that_the_benchmark_gives_sb3(agent, env):
-    steps, n_envs, settings = sb3_peer.ZOO[agent, env]
+    steps, n_envs, settings = peers.ZOO[agent, env]
     plan = resolve({"agent": agent, "env": env, "preset": "zoo"}, {})
     assert (plan.run.steps, plan.n_envs) == (steps, n_envs)
     assert {key: getattr(plan.config, key) for key in settings} == settings

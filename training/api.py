@@ -190,11 +190,7 @@ def _carry_out(
     check_hooks(callbacks, loggers)
     wanted(plan.run)
     recipe, seed = plan.recipe, plan.run.seed
-    in_parallel = recipe.native or recipe.config.workers > 0
-    rehearses = plan.agent.rehearse is not BaseAgent.rehearse
-    busy_envs = in_parallel and rehearses and plan.n_envs > 2
-    heavy, wide = plan.agent.is_heavy(plan.config, recipe.task), plan.agent.is_wide(plan.config)
-    runtime = Runtime(plan.runtime, heavy, busy_envs, wide)
+    runtime = plan.make_runtime()
     with contextlib.ExitStack() as stack:
         stack.enter_context(runtime.active(seeds(seed, "torch", 1)[0]))
         stack.enter_context(borrowed_globals(seed, "training"))

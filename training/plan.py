@@ -18,6 +18,7 @@ from ..envs.recipe import Recipe
 from ..envs.record import MARKER, check_complete, from_record, has_marker, to_record
 from ..errors import SettingError, unknown
 from ..runtime.config import RuntimeConfig
+from ..runtime.runtime import Runtime
 from ..settings import Settings, is_on, kinds
 from .borrowed import Borrowed
 from .config import RunConfig
@@ -59,6 +60,25 @@ class Plan:
         return min(asked, self.agent.episodes_per_round(self.config) or asked)
 
     @property
+    def built_in(self) -> bool:
+        return self.agent.name in AGENTS and find_agent(self.agent.name) is self.agent
+
+    @property
+    def recurrent(self) -> bool:
+        return getattr(self.config, "recurrent", "none") != "none"
+
+    def make_runtime(self) -> Runtime:
+        in_parallel = self.recipe.native or self.recipe.config.workers > 0
+        rehearses = self.agent.rehearse is not BaseAgent.rehearse
+        return Runtime(
+            self.runtime,
+            heavy=self.agent.is_heavy(self.config, self.recipe.task),
+            busy_envs=in_parallel and rehearses and self.n_envs > 2,
+            wide=self.agent.is_wide(self.config),
+            steady=self.built_in and self.encoder is None and not self.recurrent,
+        )
+
+    @property
     def needs_python(self) -> bool:
         """Whether the run involves objects that only a Python program can pass again."""
         return self.own_encoder is not None or has_marker(self.record())
@@ -73,9 +93,8 @@ class Plan:
     def record(self) -> dict[str, Any]:
         """Plain data that resolves to this plan again."""
         name = self.agent.name
-        built_in = name in AGENTS and find_agent(name) is self.agent
         env = to_record(self.recipe.source, self.recipe.config)
-        head = {"agent": name if built_in else f"{MARKER}{name}>", "env": env.pop("env")}
+        head = {"agent": name if self.built_in else f"{MARKER}{name}>", "env": env.pop("env")}
         return head | self.run.as_dict() | self.config.as_dict() | env | self.runtime.as_dict()
 
 
@@ -124,6 +143,8 @@ def resolve(
         borrowed.encoder(switches),
         borrowed.start,
     )
+    if plan.runtime.capture and plan.recurrent:
+        raise SettingError("a recurrent agent cannot be captured, as its sequences vary in length")
     agent.check_task(plan.config, recipe.task)
     agent.check_budget(plan.config, plan.run.steps, plan.n_envs)
     return plan

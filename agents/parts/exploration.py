@@ -131,7 +131,7 @@ class Explorer(Stateful):
             fresh = (duration * self.config.exploration_hold).astype(np.int64) * self.exploring
             self.steps_left = np.where(holding, self.steps_left - 1, fresh)
             self.exploring |= holding
-        if self.exploring.all():
+        if np.count_nonzero(self.exploring) == len(random):
             return random
         return np.where(self.exploring, random, values().argmax(1))
 

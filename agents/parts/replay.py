@@ -9,6 +9,8 @@ from ...envs.observations import MASK, Leaf
 from ...envs.task import Task
 from ...errors import SettingError
 from ...runtime import machine
+from ...runtime.mirror import Mirror
+from ...runtime.runtime import Runtime
 from ...state import Stateful
 from .samplers import Uniform
 from .storage import FlatStorage, FrameStorage
@@ -47,6 +49,7 @@ class Replay(Stateful):
         n_steps: int = 1,
         share_frames: bool = True,
         extra_bytes: int = 0,  # that a subclass keeps for each row
+        resident: Runtime | None = None,  # whose device holds a copy of the pictures
     ) -> None:
         if capacity < n_envs * n_steps:
             raise SettingError(
@@ -59,7 +62,14 @@ class Replay(Stateful):
         machine.check_room(f"a replay of {capacity:,} steps", needed, "buffer_size")
         sampler.allocate(capacity)
         self.storages: dict[str, FlatStorage | FrameStorage] = {
-            leaf.key: FrameStorage(capacity, leaf.shape, leaf.dtype, _depth(leaf), n_envs)
+            leaf.key: FrameStorage(
+                capacity,
+                leaf.shape,
+                leaf.dtype,
+                _depth(leaf),
+                n_envs,
+                resident and Mirror(resident),
+            )
             if leaf.is_image and share_frames
             else FlatStorage(capacity, leaf.shape, leaf.dtype)
             for leaf in task.observations.leaves
@@ -88,14 +98,18 @@ class Replay(Stateful):
         for key, storage in self.storages.items():
             storage.put(rows, step.obs[key], step.next_obs[key])
         self.action[rows] = step.action.reshape(self.n_envs, -1)
-        self.reward[rows] = 0
-        age, env = np.nonzero(self._ages <= self.open)  # age 0 is the new row itself
-        newest = rows.start + env
-        growing = newest - age * self.n_envs  # a negative row wraps round, as it should
-        self.reward[growing] += self._powers[age] * step.reward[env]
-        self.discount[growing] = self._powers[age + 1] * ~step.terminated[env]
-        self.last[growing] = newest
-        self.open = np.minimum(self.open + 1, len(self._ages) - 1)
+        going_on, newest = ~step.terminated, np.arange(rows.start, rows.stop)
+        self.reward[rows], self.discount[rows] = step.reward, self.gamma * going_on
+        self.last[rows] = newest
+        if self.n_steps > 1:
+            age, env = (self._ages < self.open).nonzero()
+            age += 1
+            last = newest[env]
+            growing = last - age * self.n_envs  # a negative row wraps round, as it should
+            self.reward[growing] += self._powers[age] * step.reward[env]
+            self.discount[growing] = self._powers[age + 1] * going_on[env]
+            self.last[growing] = last
+            self.open = np.minimum(self.open + 1, self.n_steps - 1)
         self.added += self.n_envs
         self.end_episodes(step.terminated | step.truncated)
 

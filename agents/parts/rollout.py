@@ -1,12 +1,14 @@
 """Rollout: the latest steps of every env, kept for one round of on-policy updates."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ...envs.collector import Transition
 from ...envs.observations import Obs, join, select
+from ...runtime.mirror import Mirror
+from ...runtime.runtime import Runtime
 from ...state import Stateful
 from .memory import FIRST, MEMORY
 
@@ -26,6 +28,7 @@ class Rollout(Stateful):
         self.size = 0
         self.cuts: list[Obs] = []  # successors that are no row's observation, with their "row"
         self.latest: Obs = {}
+        self._mirrors: dict[str, Mirror] = {}
 
     @property
     def full(self) -> bool:
@@ -37,8 +40,14 @@ class Rollout(Stateful):
         self._write(self.obs, start, step.obs)
         self._write(self.columns, start, columns | {"ended": step.terminated})
         self.latest = step.next_obs
-        if self.full or step.truncated.any():
+        if self.full or np.count_nonzero(step.truncated):
             self.cut(step.truncated | self.full)
+
+    def mirror(self, keys: Iterable[str], runtime: Runtime) -> None:
+        """Send these leaves of the full rollout to the device once, to be read there as tensors."""
+        for key in keys:
+            self._mirrors[key] = Mirror(runtime)
+            self._mirrors[key].load(self.obs[key])
 
     def cut(self, envs: np.ndarray | bool = True) -> None:
         """No step follows on from the latest of these envs."""
@@ -61,7 +70,8 @@ class Rollout(Stateful):
     @property
     def rows(self) -> Obs:
         """Every observation, each with its own recurrent state."""
-        return {key: column for key, column in self.obs.items() if key != FIRST}
+        mirrored: dict[str, Any] = {key: mirror.rows for key, mirror in self._mirrors.items()}
+        return {key: column for key, column in self.obs.items() if key != FIRST} | mirrored
 
     def next_values(self, values: np.ndarray, value_of: Callable[[Obs], np.ndarray]) -> np.ndarray:
         """V(s′) as [steps, envs], from each row's V(s): 0 after a terminal state, and asked of
@@ -76,15 +86,21 @@ class Rollout(Stateful):
 
     def shuffled(self, rng: np.random.Generator, size: int, run: int = 1) -> Iterator[np.ndarray]:
         """Every row once, in batches of at least `size`. Runs of an env's steps stay together."""
-        time, env = np.divmod(np.arange(self.capacity), self.n_envs)
         order = rng.permutation(self.capacity)
         if run > 1:  # each run takes the place drawn for its first row
+            time, env = np.divmod(np.arange(self.capacity), self.n_envs)
             order = np.argsort(order[(time - time % run) * self.n_envs + env], kind="stable")
-        yield from np.array_split(order, max(self.capacity // size, 1))
+        count = self.capacity // size
+        yield from np.array_split(order, count) if count > 1 else [order]
 
     def take(self, rows: np.ndarray) -> tuple[Obs, np.ndarray]:
         """The observations and actions of these rows; as sequences, if they have memory."""
-        obs = {key: column.take(rows, axis=0) for key, column in self.obs.items()}
+        obs: dict[str, Any] = {
+            key: self._mirrors[key].take(rows)
+            if key in self._mirrors
+            else column.take(rows, axis=0)
+            for key, column in self.obs.items()
+        }
         if MEMORY in obs:
             obs[FIRST] |= np.diff(rows, prepend=rows[0]) != self.n_envs
             obs[MEMORY] = obs[MEMORY][obs[FIRST]]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...runtime.mirror import Mirror
 from ...state import Stateful
 
 
@@ -35,14 +36,21 @@ class FrameStorage(Stateful):
     A row holds the slots of its frames in a pool. Frames are shared only where the bytes show
     that they repeat (an observation is the last successor; a successor is the observation moved
     on by one), so any env and any padding come back exactly. The pool grows when they do not.
+    With a `mirror`, batches are gathered on its device and come as tensors.
     """
 
     saved = ("slots", "born", "free", "newest", "clock")
 
     def __init__(
-        self, capacity: int, shape: tuple[int, ...], dtype: Any, depth: int, n_envs: int
+        self,
+        capacity: int,
+        shape: tuple[int, ...],
+        dtype: Any,
+        depth: int,
+        n_envs: int,
+        mirror: Mirror | None = None,
     ) -> None:
-        self.shape, self.depth = shape, depth
+        self.shape, self.depth, self.mirror = shape, depth, mirror
         self.lifetime = capacity // n_envs + depth  # steps for which some row may need a frame
         self.block = capacity // 100 + 2 * depth * n_envs  # slots that are brought in at a time
         self.frames = np.empty((capacity + 3 * self.block, math.prod(shape) // depth), dtype)
@@ -66,9 +74,10 @@ class FrameStorage(Stateful):
             self.newest[jumps, :-1] = self._store(next_obs[jumps, :-1])
         self.slots[1, rows] = self.newest
 
-    def get(self, rows: np.ndarray, successor: bool) -> np.ndarray:
+    def get(self, rows: np.ndarray, successor: bool) -> Any:
         slots = self.slots[int(successor)].take(rows, axis=0)
-        return self.frames.take(slots, axis=0).reshape(len(rows), *self.shape)
+        frames = self.mirror.take(slots) if self.mirror else self.frames.take(slots, axis=0)
+        return frames.reshape(len(rows), *self.shape)
 
     def _store(self, frames: np.ndarray) -> np.ndarray:
         count = frames.shape[0] * frames.shape[1]
@@ -76,6 +85,8 @@ class FrameStorage(Stateful):
             self._reclaim()
         slots, self.free = self.free[:count].reshape(frames.shape[:2]), self.free[count:]
         self.frames[slots], self.born[slots] = frames, self.clock
+        if self.mirror:
+            self.mirror.update(self.frames, slots.ravel())
         return slots
 
     def _reclaim(self) -> None:
@@ -93,6 +104,8 @@ class FrameStorage(Stateful):
         super().load_state_dict(state)
         if len(state["frames"]):  # taken over, not copied, where it owns its memory
             self.frames = np.require(state["frames"], requirements=["O", "C"])
+            if self.mirror:
+                self.mirror.load(self.frames)
 
 
 def _differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -87,10 +87,19 @@ def test_no_ops_vary_the_start(native):
 
 def test_a_policy_that_never_fires_stops_at_the_frame_limit():
     limit = {"max_num_frames_per_episode": 2000}
-    collector = collector_for(BREAKOUT, 2, round_size=2, env_kwargs=limit)
+    collector = collector_for(BREAKOUT, 2, round_size=2, env_kwargs=limit, fire_reset=False)
     while len(collector.finished) < 2:
         advance(collector, 0)
     assert all(episode.cut and episode.length <= 500 for episode in collector.finished)
+
+
+@both_pipelines
+def test_each_life_is_served_for_a_policy_that_never_fires(native):
+    limit = {"max_num_frames_per_episode": 4000}
+    collector = collector_for(BREAKOUT, 2, round_size=4, env_kwargs=limit, native=native)
+    while len(collector.finished) < 4:
+        advance(collector, 0)
+    assert not any(episode.cut for episode in collector.finished)
 
 
 def test_make_env_gives_the_stack_and_native_serves_only_where_it_can():

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import CHILD_ENV, build, drive, same, train, weights
+from helpers import CHILD_ENV, build, drive, home, needs_cuda, same, train, weights
 from torch import nn
 
 import canter
@@ -14,8 +14,6 @@ from canter.runtime import machine
 from canter.runtime.config import LearnerConfig, RuntimeConfig
 from canter.runtime.learner import Learner
 from canter.runtime.runtime import Runtime
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
 def learner_for(network, **settings):
@@ -175,7 +173,9 @@ def test_a_run_gives_back_the_threads_and_generators_it_borrows():
 
 
 @needs_cuda
-@pytest.mark.parametrize("env", ["CartPole-v1", "Taxi-v4"])
-def test_a_cuda_run_trains_and_goes_on_on_a_cpu(agent, env):
-    run = train(agent, env, 4000, device="cuda")
-    assert canter.resume(run.path, 8000, device="cpu", progress=False).updates > run.updates > 0
+@pytest.mark.parametrize("capture", [False, True])
+def test_a_cuda_run_trains_and_goes_on_there_and_on_a_cpu(learner, capture):
+    run = train(learner, home(learner), 4000, device="cuda", capture=capture)
+    for steps, device in ((8000, "cuda"), (12000, "cpu")):
+        before, run = run, canter.resume(run.path, steps, device=device, progress=False)
+        assert run.updates > before.updates > 0

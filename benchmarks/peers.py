@@ -1,7 +1,11 @@
-"""Stable-Baselines3 with rl-baselines3-zoo's settings. Results are stored per machine."""
+"""Stable-Baselines3 ("sb3") and its JAX port ("sbx") with rl-baselines3-zoo's settings.
+
+Times to score take long to get, so they are stored per machine.
+"""
 
 import functools
 import hashlib
+import importlib
 import json
 import os
 import platform
@@ -14,7 +18,6 @@ from typing import Any
 import ale_py
 import gymnasium as gym
 import numpy as np
-import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
@@ -60,13 +63,14 @@ ZOO["td3", "Pendulum-v1"] = (
 # SB3's published Pong run first scored +18 at 1.01M steps, of which 100,000 are warm-up.
 PONG_LEARNING_STEPS = 910_000
 
+MODULES = {"sb3": "stable_baselines3", "sbx": "sbx"}
 STORE = Path(__file__).parents[1] / "build" / "peers"
 
 
 def machine() -> dict[str, Any]:
     """What a stored timing depends on."""
     cpu = torch.cpu.get_capabilities()
-    libraries = ("torch", "stable-baselines3", "gymnasium", "ale-py", "numpy")
+    libraries = ("torch", "stable-baselines3", "sbx-rl", "gymnasium", "ale-py", "numpy")
     return {
         "cpu": cpu.get("cpu_name", platform.processor()),
         "cores": os.cpu_count(),
@@ -101,10 +105,14 @@ def updates_per_step(agent: str, env: str) -> float:
     return 1 if burst < 0 else burst / settings["train_freq"]
 
 
-def build(agent: str, env: str, seed: int, **overrides: Any) -> Any:
+def algorithm_of(library: str, agent: str) -> Any:
+    return getattr(importlib.import_module(MODULES[library]), agent.upper())
+
+
+def build(library: str, agent: str, env: str, seed: int, **overrides: Any) -> Any:
     _, n_envs, settings = ZOO[agent, env]
-    algorithm = getattr(sb3, agent.upper())
-    settings = {**settings, **overrides, "seed": seed, "device": "cpu"}
+    algorithm = algorithm_of(library, agent)
+    settings = {**settings, "seed": seed, "device": "cpu", **overrides}
     for name in ("learning_rate", "clip_range") if agent == "ppo" and "Lunar" not in env else ():
         settings[name] = LinearSchedule(settings[name], 0, 1)
     if agent == "td3":
@@ -131,19 +139,26 @@ class Stopwatch(BaseCallback):
         return done < self.stop
 
 
-@stored
-def throughput(agent: str, env: str, warm_up: int, steps: int) -> dict[str, Any]:
-    """Steps per second once learning has started, at the thread count that suits SB3 best."""
+def throughput(
+    library: str, agent: str, env: str, untimed: int, steps: int, device: str = "cpu"
+) -> dict[str, Any]:
+    """Steps per second, at the thread count that suits the peer best. Learning starts half-way
+    through the `untimed` steps, so that no side's compiling is timed. JAX picks its own threads."""
     rates = {}
-    for threads in sorted({1, min(os.cpu_count() or 1, 8)}):
+    for threads in sorted({1, min(os.cpu_count() or 1, 8)}) if library == "sb3" else [1]:
         torch.set_num_threads(threads)
-        watch = Stopwatch(warm_up, warm_up + steps)
+        watch = Stopwatch(untimed, untimed + steps)
         budget, _, settings = ZOO[agent, env]
-        shorter = {"learning_starts": warm_up} if "learning_starts" in settings else {}
-        build(agent, env, 0, **shorter).learn(budget, callback=watch)
+        shorter = {"learning_starts": untimed // 2} if "learning_starts" in settings else {}
+        build(library, agent, env, 0, device=device, **shorter).learn(budget, callback=watch)
         rates[threads] = steps / (watch.times[1] - watch.times[0])
     best = max(rates, key=lambda threads: rates[threads])
     return {"threads": best, "steps_per_second": rates[best], "by_threads": rates}
+
+
+@stored
+def best_threads(agent: str, env: str) -> dict[str, Any]:
+    return throughput("sb3", agent, env, 512, {"dqn": 1_024, "ppo": 8_192, "sac": 200}[agent])
 
 
 class StopAtScore(BaseCallback):
@@ -166,14 +181,19 @@ class StopAtScore(BaseCallback):
 
 
 @stored
-def time_to_score(env: str, seed: int, target: float, interval: int) -> dict[str, Any]:
+def time_to_score(
+    library: str, agent: str, env: str, seed: int, target: float, interval: int
+) -> dict[str, Any]:
     """Training seconds until the target; a run that never gets there counts its whole budget."""
-    threads = throughput("dqn", env, 1_024, 4_096)["threads"]
+    threads = best_threads(agent, env)["threads"] if library == "sb3" else 1
     torch.set_num_threads(threads)
-    torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()  # its imports are not training
+    torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()  # imports are not training
+    algorithm_of(library, agent)
+    if library == "sbx":  # compiling is, and a user's process starts with nothing compiled
+        importlib.import_module("jax").clear_caches()
     stop = StopAtScore(env, seed, target, interval)
     start = time.perf_counter()
-    model = build("dqn", env, seed).learn(ZOO["dqn", env][0], callback=stop)
+    model = build(library, agent, env, seed).learn(ZOO[agent, env][0], callback=stop)
     seconds = time.perf_counter() - start - stop.evaluating
     return {
         "seconds": seconds,
