@@ -25,6 +25,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecFrameStack
+from tasks import PONG
 
 gym.register_envs(ale_py)
 
@@ -70,7 +71,7 @@ STORE = Path(__file__).parents[1] / "build" / "peers"
 def machine() -> dict[str, Any]:
     """What a stored timing depends on."""
     cpu = torch.cpu.get_capabilities()
-    libraries = ("torch", "stable-baselines3", "sbx-rl", "gymnasium", "ale-py", "numpy")
+    libraries = ("torch", "stable-baselines3", "gymnasium", "ale-py", "numpy")
     return {
         "cpu": cpu.get("cpu_name", platform.processor()),
         "cores": os.cpu_count(),
@@ -201,3 +202,9 @@ def time_to_score(
         "reached": stop.reached,
         "threads": threads,
     }
+
+
+def projected_pong(device: str = "cpu") -> float:
+    """The seconds that SB3's published steps to +18 would take here."""
+    rate = throughput("sb3", "dqn", PONG, 1_000, 2_000, device)["steps_per_second"]
+    return PONG_LEARNING_STEPS / rate

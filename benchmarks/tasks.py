@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Task:
-    """An agent on an env. `eval_interval` is set where the task is raced against SB3."""
+    """An agent on an env. `eval_interval` is set where the task is raced against peers."""
 
     agent: str
     env: str
     target: float
     seeds: int
     eval_interval: int | None = None
-    peer_seeds: int | None = None  # fewer for SB3, where it takes minutes a seed
+    peer_seeds: int | None = None  # fewer for the peers, where they take long
     flags: tuple[str, ...] = ()
     episodes: int = 100  # that score the saved policy
+    stop_at: float | None = None  # above the target, where the rest of the budget takes minutes
     relative_to: str | None = None  # an agent whose score, on the same episodes, adds to the target
 
     @property
@@ -26,22 +27,28 @@ PONG = "PongNoFrameskip-v4"
 
 # Evaluations come every 1/50 of rl-zoo's budget (LunarLander 1/10; Pong every 25,000 steps).
 TASKS = [
-    Task("dqn", "CartPole-v1", 475, seeds=10, eval_interval=1_000),
-    Task("dqn", "Acrobot-v1", -100, seeds=5, eval_interval=2_000),
+    Task("dqn", "CartPole-v1", 475, seeds=10, eval_interval=1_000, peer_seeds=5),
+    Task("dqn", "Acrobot-v1", -100, seeds=5, eval_interval=2_000, peer_seeds=3),
     Task("dqn", "MountainCar-v0", -110, seeds=5, eval_interval=2_400, peer_seeds=3),
     Task("dqn", "LunarLander-v3", 200, seeds=5, eval_interval=10_000, peer_seeds=3),
+    Task("ppo", "CartPole-v1", 475, seeds=5, eval_interval=2_000),
+    Task("sac", "Pendulum-v1", -200, seeds=5, eval_interval=400, peer_seeds=3),
+    Task("dqn", PONG, 18, seeds=3, eval_interval=25_000, episodes=10, stop_at=20),
+    Task("dqn", "BreakoutNoFrameskip-v4", 30, seeds=1, episodes=10, stop_at=40),
+    Task("dqn", "BoxingNoFrameskip-v4", 50, seeds=1, episodes=10, stop_at=60),
+    Task("dqn", "ALE/Pong-v5", 15, seeds=1, episodes=10, stop_at=17),
     Task("reinforce", "CartPole-v1", 475, seeds=10),
     Task("reinforce", "Acrobot-v1", -100, seeds=5),
     Task("reinforce", "InvertedPendulum-v5", 950, seeds=5),
-    Task("dqn", PONG, 18, seeds=3, eval_interval=25_000, episodes=10),
     *(
         Task(agent, env, target, seeds=5)
-        for agent in ("rainbow", "pqn", "a2c", "ppo")
+        for agent in ("rainbow", "pqn", "a2c")
         for env, target in (("CartPole-v1", 475), ("Acrobot-v1", -100))
     ),
+    Task("ppo", "Acrobot-v1", -100, seeds=5),
     Task("ppo", "LunarLander-v3", 200, seeds=5),
     Task("ppo", "InvertedPendulum-v5", 950, seeds=5),
-    *(Task(agent, "Pendulum-v1", -200, seeds=5) for agent in ("ppo", "sac", "td3")),
+    *(Task(agent, "Pendulum-v1", -200, seeds=5) for agent in ("ppo", "td3")),
     Task("sac", "MountainCarContinuous-v0", 90, seeds=5),
     # Guessing the cue scores 0.25. Never reaching the bits scores -15, and perfect play -6.5.
     *(

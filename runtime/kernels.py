@@ -90,6 +90,8 @@ def in_torch(call: Call) -> list[Kernel]:
         return [partial(op, *args, **kwargs)]
     if op is aten._to_copy.default or op is aten.clone.default:
         return [_copying(result, args[0])]
+    if op.overloadpacket in (aten.empty, aten.empty_like):
+        return []
     if op.overloadpacket in _CONSTANTS:
         return [_copying(result, op(*args, **kwargs))]
     if op is aten.relu.default:  # whose own `out` form makes a copy

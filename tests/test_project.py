@@ -9,8 +9,8 @@ import sysconfig
 import venv
 from pathlib import Path
 
-import pytest
 import peers
+import pytest
 from helpers import ROOT
 
 from canter.training.plan import resolve

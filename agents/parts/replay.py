@@ -61,19 +61,14 @@ class Replay(Stateful):
         needed = bytes_needed(task, capacity, share_frames) + capacity * extra_bytes
         machine.check_room(f"a replay of {capacity:,} steps", needed, "buffer_size")
         sampler.allocate(capacity)
-        self.storages: dict[str, FlatStorage | FrameStorage] = {
-            leaf.key: FrameStorage(
-                capacity,
-                leaf.shape,
-                leaf.dtype,
-                _depth(leaf),
-                n_envs,
-                resident and Mirror(resident),
-            )
-            if leaf.is_image and share_frames
-            else FlatStorage(capacity, leaf.shape, leaf.dtype)
-            for leaf in task.observations.leaves
-        }
+        self.storages: dict[str, FlatStorage | FrameStorage] = {}
+        for leaf in task.observations.leaves:
+            rows = (capacity, leaf.shape, leaf.dtype)
+            if leaf.is_image and share_frames:
+                mirror = Mirror(resident) if resident else None
+                self.storages[leaf.key] = FrameStorage(*rows, _depth(leaf), n_envs, mirror)
+            else:
+                self.storages[leaf.key] = FlatStorage(*rows)
         if task.masked:
             self.storages[MASK] = FlatStorage(capacity, (sum(task.actions.counts),), bool)
         self.action = np.zeros((capacity, task.actions.size), task.actions.dtype)

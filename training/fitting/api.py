@@ -105,6 +105,9 @@ class Job:
             raise unknown(f"{self.cls.name} setting", name, known)
         self.config: FitConfig = self.cls.Config.pick(defaults_of(self.cls.name) | values)
         self.hardware = RuntimeConfig.pick(values)
+        if self.hardware.capture and not self.cls.steady and self.given is None:
+            raise SettingError(f"a {self.cls.name} cannot be captured")
+        self.hardware.refuse(["resident"], "in a fit")
         wanted(self.config)
         self.data = self.cls.read(self.source, self.config)
         rng, classes = generator(self.config.seed, "split"), self.cls.classes_of(self.data)
@@ -171,7 +174,9 @@ class Job:
         largest = max(
             a[0].size if a.ndim > 2 else 0 for a in (x.values() if isinstance(x, dict) else [x])
         )
-        runtime = Runtime(self.hardware, heavy=largest >= LARGE_IMAGE**2 and given is None)
+        heavy = largest >= LARGE_IMAGE**2 and given is None
+        steady = self.cls.steady and self.config.batch_mode != "full"
+        runtime = Runtime(self.hardware, heavy, steady=steady)
         stack.enter_context(runtime.active(seeds(self.config.seed, "torch", 1)[0]))
         model = self.cls(self.config, spec, given)
         rows = [model.tensors(train)]

@@ -32,6 +32,7 @@ class Model(abc.ABC):
     name: ClassVar[str]
     Config: ClassVar[type[FitConfig]] = FitConfig
     file_name: ClassVar[str] = MODEL
+    steady: ClassVar[bool] = False  # whether its loss can be captured
 
     def __init__(self, config: Any, spec: dict[str, Any], given: nn.Module | None = None) -> None:
         self.config, self.spec, self.given = config, spec, given

@@ -58,6 +58,7 @@ class Predictor(FeatureModel):
     Config: ClassVar[type[FitConfig]] = PredictorConfig
     body: ClassVar[str] = "mlp"
     classifier: ClassVar[type[Classifier]] = Classifier
+    steady: ClassVar[bool] = True
 
     @classmethod
     def read(cls, source: Any, config: Any) -> Data:
@@ -265,4 +266,4 @@ class Logistic(Predictor):
 
 
 class PerceptronModel(Logistic):
-    name, classifier = "perceptron", Perceptron
+    name, classifier, steady = "perceptron", Perceptron, False
