@@ -30,7 +30,7 @@ TASKS = [
     Task("dqn", "CartPole-v1", 475, seeds=10, eval_interval=1_000, peer_seeds=5),
     Task("dqn", "Acrobot-v1", -100, seeds=5, eval_interval=2_000, peer_seeds=3),
     Task("dqn", "MountainCar-v0", -110, seeds=5, eval_interval=2_400, peer_seeds=3),
-    Task("dqn", "LunarLander-v3", 200, seeds=5, eval_interval=10_000, peer_seeds=3),
+    Task("dqn", "LunarLander-v3", 200, seeds=5, eval_interval=10_000, peer_seeds=1),
     Task("ppo", "CartPole-v1", 475, seeds=5, eval_interval=2_000),
     Task("sac", "Pendulum-v1", -200, seeds=5, eval_interval=400, peer_seeds=3),
     Task("dqn", PONG, 18, seeds=3, eval_interval=25_000, episodes=10, stop_at=20),

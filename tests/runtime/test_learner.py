@@ -124,7 +124,7 @@ def test_without_a_compiler_a_compiled_run_is_the_eager_run(tmp_path):
     }
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert done.returncode == 0 and "this run is eager" in done.stderr
-    assert same(weights("a"), weights(train("dqn", "CartPole-v1").path))
+    assert same(weights("a"), weights(train("dqn", "CartPole-v1", capture=False).path))
 
 
 def test_bf16_gradients_point_where_float32_ones_do():
