@@ -134,7 +134,8 @@ class Agent(BaseAgent):
         self.network = Network(setup.task, config, design, setup.encoder).to(setup.runtime.device)
         size = self.network.state_size
         self.memory = Memory(setup.n_envs, size) if size else None
-        self._step = setup.runtime.inferring(self.network.step, few_rows=True)
+        varying = setup.runtime.heavy and self.episodes_per_round(config) is not None  # envs wait
+        self._step = setup.runtime.inferring(self.network.step, varying, few_rows=True)
 
     @classmethod
     def is_heavy(cls, config: Any, task: Task) -> bool:

@@ -109,6 +109,8 @@ def _replay(config: Any, setup: Setup, state_size: int) -> Replay:
         sampler = Prioritised(rng, config.priority_alpha, config.priority_beta)
     shape = {"capacity": config.buffer_size, "n_envs": setup.n_envs}
     options: dict[str, Any] = shape | {"gamma": config.gamma, "n_steps": config.n_steps}
+    if setup.runtime.resident and (state_size or config.hindsight):
+        raise SettingError("resident would do nothing with a recurrent or hindsight replay")
     if state_size:
         length = config.sequence_length
         return SequenceReplay(task, sampler, length=length, state_size=state_size, **options)

@@ -15,8 +15,7 @@ from ..envs.recipe import Recipe
 from ..envs.record import MARKER, check_complete
 from ..errors import EnvError, SettingError
 from ..networks.heads import CategoricalHead, QHead
-from ..runtime.capture import Captured
-from .network import Network
+from .greedy import Greedy
 from .parts.memory import MEMORY
 
 
@@ -36,7 +35,7 @@ class Policy:
         self.folder: Path | None = None  # its run folder: no module is imported from there
         self._device = network.reward_scale.device
         self._sampling = torch.Generator().manual_seed(0)
-        self._greedy = _Greedy(network)
+        self._greedy: Greedy | None = None
         self.reset()
 
     def __repr__(self) -> str:
@@ -49,7 +48,9 @@ class Policy:
 
     def act(self, obs: Any, mask: Any = None) -> Any:
         """The greedy action for one observation, which a recurrent policy then remembers."""
-        actions, after = self._greedy(_with_state(self._batch(obs, mask, ()), self._state))
+        if not (self._greedy and self._greedy.fits(self.network)):
+            self._greedy = Greedy(self.network)
+        actions, after = self._greedy.choose(_with_state(self._batch(obs, mask, ()), self._state))
         if after is not None:
             self._state = after.numpy().copy()
         action = self.task.actions.to_env(actions.numpy())[0]
@@ -135,7 +136,8 @@ class Policy:
         return result if rows else result[0]
 
     def _tensors(self, batch: Obs, state: np.ndarray) -> dict[str, Tensor]:
-        return _on(self._device, _with_state(batch, state))
+        batch = _with_state(batch, state)
+        return {key: torch.from_numpy(array).to(self._device) for key, array in batch.items()}
 
     def _rows(self, obs: Any) -> tuple[int, ...]:
         """(B,) for a batch, and () for one observation."""
@@ -161,31 +163,5 @@ class Policy:
         return batch
 
 
-class _Greedy:
-    """Arrays → the greedy actions and the next state. Canter's own networks are captured."""
-
-    def __init__(self, network: Any) -> None:
-        self.network, self.device = network, network.reward_scale.device
-        own = isinstance(network, Network) and network.config.encoder != "custom"
-        self._weights = list(network.parameters()) if own and self.device.type == "cpu" else []
-        self._addresses: list[int] = []
-
-    def __call__(self, batch: Obs) -> tuple[Tensor, Tensor | None]:
-        if not self._weights:
-            return self._compute(_on(self.device, batch))
-        if (addresses := list(map(Tensor.data_ptr, self._weights))) != self._addresses:
-            self._captured, self._addresses = Captured(self._compute, self.device), addresses
-        return self._captured(batch)
-
-    @torch.no_grad()
-    def _compute(self, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor | None]:
-        output, after = self.network.step(batch)
-        return self.network.head.mode(output).cpu(), after if after is None else after.cpu()
-
-
 def _with_state(batch: Obs, state: np.ndarray) -> Obs:
     return batch | {MEMORY: state} if state.size else batch
-
-
-def _on(device: torch.device, batch: Obs) -> dict[str, Tensor]:
-    return {key: torch.from_numpy(array).to(device) for key, array in batch.items()}

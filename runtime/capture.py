@@ -8,6 +8,7 @@ The function must depend on nothing but its argument and tensors that change in 
 number that moves, and no branch on a value.
 """
 
+import gc
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -45,10 +46,6 @@ class Captured(threading.local):
         else:
             recording.repeat(leaves)
         return recording.result
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy records anew, as these recordings point to the original's tensors."""
-        return Captured, (self.function, self.device)
 
 
 class KernelList:
@@ -106,21 +103,22 @@ class Graph:
     def __init__(self, function: Function, data: Any, device: torch.device) -> None:
         inputs = map_leaves(lambda x: _like(x, device), data)
         self._inputs, self._graph = flatten(inputs)[0], torch.cuda.CUDAGraph()
+        gc.collect()  # an old graph must not be freed in the middle of this capture
         with torch.cuda.device(device):
             side = torch.cuda.Stream()
             side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side), torch.random.fork_rng([device]):
-                function(inputs)  # libraries set themselves up, which a graph cannot hold
+            with torch.cuda.stream(side):
+                self.result = function(inputs)  # for real, so that libraries set themselves up
+            with torch.cuda.graph(self._graph, stream=side):  # which runs nothing
+                self._repeated = function(inputs)
             torch.cuda.current_stream().wait_stream(side)
-            with torch.cuda.graph(self._graph):
-                self.result = function(inputs)
-        self._graph.replay()
 
     def repeat(self, leaves: list[Any]) -> None:
         for place, leaf in zip(self._inputs, leaves, strict=True):
             there = leaf if isinstance(leaf, Tensor) else torch.from_numpy(leaf).pin_memory()
             place.copy_(there, non_blocking=True)
         self._graph.replay()
+        self.result = self._repeated
 
 
 def _like(leaf: Any, device: torch.device) -> Tensor:

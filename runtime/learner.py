@@ -99,7 +99,7 @@ class Learner(Stateful):
             self._set_training(False)
         parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         torch._foreach_copy_(self._gradients, parts)
-        return loss.detach(), metrics
+        return loss.detach(), {name: value.detach() for name, value in metrics.items()}
 
     def _set_training(self, training: bool) -> None:
         for layer in self._layers:  # Module.train() would cost a fifth of a small update

@@ -162,3 +162,25 @@ def test_act_follows_the_weights_in_copies_and_in_threads():
         flat = nn.utils.parameters_to_vector(other.network.parameters())
         nn.utils.vector_to_parameters(-flat, other.network.parameters())
         assert agrees(other) and not same(before, other.network.state_dict())
+
+
+def negated(network):
+    return {name: -x if "head" in name else x for name, x in network.state_dict().items()}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda p: p.network.load_state_dict(negated(p.network), assign=True),
+        lambda p: setattr(p, "network", train("sac", "Pendulum-v1", 600, seed=1).policy.network),
+        lambda p: setattr(p.network.head, "linear", nn.Linear(64, 2).eval()),
+        lambda p: setattr(p.network.inputs[0], "mean", torch.full((3,), 5.0)),
+        lambda p: p.network.head.register_forward_hook(lambda module, args, output: -output),
+    ],
+)
+def test_act_follows_a_network_whose_parts_are_replaced(edit):
+    policy, obs = train("sac", "Pendulum-v1", 600).policy, np.float32([0.6, 0.8, -1])
+    before = policy.act(obs)
+    edit(policy)
+    assert before != pytest.approx(policy.act(obs), abs=1e-4)
+    assert policy.act(obs) == pytest.approx(policy.predict(obs)[0], abs=1e-5)
