@@ -27,7 +27,7 @@ PONG = "PongNoFrameskip-v4"
 
 # Evaluations come every 1/50 of rl-zoo's budget (LunarLander 1/10; Pong every 25,000 steps).
 TASKS = [
-    Task("dqn", "CartPole-v1", 475, seeds=10, eval_interval=1_000, peer_seeds=5),
+    Task("dqn", "CartPole-v1", 475, seeds=10, eval_interval=1_000, peer_seeds=3),
     Task("dqn", "Acrobot-v1", -100, seeds=5, eval_interval=2_000, peer_seeds=3),
     Task("dqn", "MountainCar-v0", -110, seeds=5, eval_interval=2_400, peer_seeds=3),
     Task("dqn", "LunarLander-v3", 200, seeds=5, eval_interval=10_000, peer_seeds=1),

@@ -20,8 +20,8 @@ MUTANTS = [
     (
         "a time limit treated as terminal",
         "agents/parts/replay.py",
-        "~step.terminated[env]",
-        "~(step.terminated | step.truncated)[env]",
+        "= ~step.terminated,",
+        "= ~(step.terminated | step.truncated),",
     ),
     (
         "an n-step return off by one",
