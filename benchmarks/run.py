@@ -97,7 +97,7 @@ def draw_pong(runs: list[dict[str, Any]], theirs: float) -> None:
     axes.axhline(18, color="0.6", linestyle=":", zorder=0)
     below = {"textcoords": "offset points", "va": "top"}
     told = f"Canter, {len(runs)} seeds:\n+18 after {ours:.0f} s"
-    axes.annotate(told, (ours, 18), (14, -12), color="C0", **below)
+    axes.annotate(told, (ours, -6), (20, 0), color="C0", **below)
     told = f"Stable-Baselines3:\n+18 after {theirs / 60:.0f} min\n(projected)"
     axes.annotate(told, (theirs, 18), (0, -12), color="C1", ha="center", **below)
     axes.set(xscale="log", xlim=(8, 2.5 * theirs), ylim=(-22, 22), ylabel="greedy score")
