@@ -132,9 +132,8 @@ class Reinforce(Agent):
         return 0.0
 
     def values(self, obs: Obs) -> np.ndarray:
-        with torch.inference_mode(), self.runtime.autocast():
-            values = self.network.value(self.runtime.tensors(obs)) * self.network.reward_scale
-        return values.numpy(force=True)
+        values = self.runtime.inferring(self.network.value, varying=True)(obs)
+        return (values * self.network.reward_scale).numpy(force=True)
 
     def fit_baseline(self, rows: np.ndarray, returns: np.ndarray) -> None:
         """After the policy's update, so that a baseline has not seen the returns that it meets."""

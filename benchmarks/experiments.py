@@ -5,13 +5,13 @@ python benchmarks/experiments.py
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
+import commands
 import numpy as np
 from tasks import FIRST_SEED
 
@@ -24,9 +24,7 @@ from browser import chromium, opened
 
 def timed(*words: object) -> float:
     start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "canter", *map(str, words)], check=True, capture_output=True
-    )
+    commands.canter(*words)
     return time.perf_counter() - start
 
 

@@ -204,7 +204,7 @@ def time_to_score(
     }
 
 
-def projected_pong(device: str = "cpu") -> float:
+def projected_pong() -> float:
     """The seconds that SB3's published steps to +18 would take here."""
-    rate = throughput("sb3", "dqn", PONG, 1_000, 2_000, device)["steps_per_second"]
+    rate = throughput("sb3", "dqn", PONG, 1_000, 2_000)["steps_per_second"]
     return PONG_LEARNING_STEPS / rate

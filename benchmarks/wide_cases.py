@@ -214,7 +214,7 @@ def commands() -> Iterator[Case]:
         lambda count: ["report", INPUTS / f"runs-{count}"],
         lambda count: canter.report(INPUTS / f"runs-{count}"),
     )
-    short = {"steps": 2_000, "eval_episodes": 2, "score_episodes": 2}
+    short = {"steps": 4_096, "eval_episodes": 2, "score_episodes": 2}
     yield Case(
         "`compare`",
         (2, 16),
@@ -222,7 +222,6 @@ def commands() -> Iterator[Case]:
         lambda count: ["compare", DEPOT, "--agents=ppo", "--seeds", count, *flags(short)],
         lambda count: canter.compare([DEPOT], ["ppo"], seeds=count, progress=False, **short),
     )
-    short |= {"steps": 4_096}
     yield Case(
         "`tune`",
         (2, 6),

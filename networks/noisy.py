@@ -23,8 +23,10 @@ class NoisyLinear(nn.Linear):
 
     def perturb(self, factors: Tensor) -> None:
         """Take f(ε_in) and f(ε_out) side by side. They keep one place, for a recording to read."""
-        place = self._places.setdefault((len(factors), factors.device), factors.clone())
-        self.factors[:] = place.copy_(factors).split([self.in_features, self.out_features], dim=1)
+        if (key := (len(factors), factors.device)) not in self._places:
+            self._places[key] = factors.clone()
+        place = self._places[key].copy_(factors)
+        self.factors[:] = place.split([self.in_features, self.out_features], dim=1)
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.factors:
