@@ -24,7 +24,9 @@ class Greedy:
     def __init__(self, network: Any) -> None:
         self.network, self.device = network, network.reward_scale.device
         modules = list(network.modules())
-        self._parts = [vars(module)[name].values() for module in modules for name in _PARTS]
+        tables = [vars(module)[name] for module in modules for name in _PARTS]
+        self._parts = [table.values() for table in tables if table]
+        self._empty = [table for table in tables if not table]
         self._weights = list(network.parameters())
         self._alive = list(chain(*self._parts))  # so that nothing else can take their ids
         self._state = self._look()
@@ -34,7 +36,7 @@ class Greedy:
         self.choose = Captured(self._compute, self.device) if steady else self._eager
 
     def fits(self, network: Any) -> bool:
-        return network is self.network and self._look() == self._state
+        return network is self.network and not any(self._empty) and self._look() == self._state
 
     def _look(self) -> list[int]:
         addresses = map(Tensor.data_ptr, self._weights)

@@ -61,6 +61,34 @@ def needed(calls: list[Call], kept: Any) -> list[Call]:
     return found[::-1]
 
 
+def cast_while_copying(calls: list[Call]) -> list[Call]:
+    """Let a copy read what its source was widened from, so that `needed` can drop the widening."""
+    narrow: dict[int, Call] = {}  # by the address of the result
+
+    def original(x: Tensor) -> Tensor:
+        cast = narrow.get(_address(x))
+        if cast is None or cast.args[0].stride() != cast.result.stride():
+            return x
+        source = cast.args[0]
+        return source.as_strided(x.shape, x.stride(), source.storage_offset() + x.storage_offset())
+
+    found = []
+    for call in calls:
+        if call.op is torch.ops.aten._foreach_copy_.default:
+            call = call._replace(args=(call.args[0], tuple(map(original, call.args[1]))))
+        if call.mutates:
+            changed = _addresses((call.args, call.kwargs))
+            narrow = {at: x for at, x in narrow.items() if not changed & _addresses(x[1:])}
+        elif call.op is torch.ops.aten._to_copy.default and _widens(call):
+            narrow[_address(call.result)] = call
+        found.append(call)
+    return found
+
+
+def _widens(call: Call) -> bool:
+    return (call.args[0].dtype, call.result.dtype) == (torch.bfloat16, torch.float32)
+
+
 def share_memory(calls: list[Call], kept: Any) -> list[Call]:
     """Let each result take the place of one that is no longer needed, which is still in the cache.
     The tensors in `kept` stay where they are."""

@@ -19,7 +19,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..errors import SettingError
-from .calls import Call, needed, share_memory
+from .calls import Call, cast_while_copying, needed, share_memory
 from .kernels import in_numpy, in_torch
 from .trees import flatten, map_leaves
 
@@ -56,7 +56,8 @@ class KernelList:
         self._inputs = [tensor.numpy() for tensor in flatten(inputs)[0]]
         with _Recorder() as recorder, np.errstate(all="ignore"):
             self.result = function(inputs)
-        calls = share_memory(needed(recorder.calls, self.result), self.result)
+        calls = needed(cast_while_copying(recorder.calls), self.result)
+        calls = share_memory(calls, self.result)
         self._kernels = [kernel for call in calls for kernel in in_numpy(call) or in_torch(call)]
 
     @np.errstate(all="ignore")  # as in torch: the Learner reports what is not finite

@@ -42,13 +42,12 @@ def in_numpy(call: Call) -> list[Kernel]:
     if kwargs or any(isinstance(x, Tensor) and x.dtype != torch.float32 for x in args):
         return []
     if name in _UFUNCS and len(args) == _UFUNCS[name].nin:
-        return [partial(_UFUNCS[name], *map(_array, args), result.numpy())]
+        return [_elementwise(_UFUNCS[name], *map(_array, (*args, result)))]
     if name in _PRODUCTS and args[-2].shape[-2] * args[-1].shape[-2:].numel() <= SMALL:
         *bias, a, b, out = map(_array, (*args, result))
         products = zip(a, b, out, strict=True) if out.ndim == 3 else [(a, b, out)]
-        return [partial(np.dot, *x) for x in products] + [
-            partial(np.add, out, x, out) for x in bias
-        ]
+        shifts = [_elementwise(np.add, out, x, out) for x in bias]
+        return [*(partial(np.dot, *x) for x in products), *shifts]
     if name in (aten.sum, aten.mean) and args[0].is_contiguous() and args[0].numel() <= SMALL:
         return _summing(args[0].numpy(), args[1:2], result.numpy(), mean=name is aten.mean)
     if name is aten.relu and result.numel() <= 4096:  # against a single 0 it is three times slower
@@ -66,6 +65,13 @@ def in_numpy(call: Call) -> list[Kernel]:
     if name is aten.argmax and len(args) == 2 and result.is_contiguous():
         return [partial(args[0].numpy().argmax, args[1], result.numpy())]
     return []
+
+
+def _elementwise(ufunc: np.ufunc, *arrays: np.ndarray) -> Kernel:
+    """NumPy starts in half the time if each array has the shape of the last, or no axes at all."""
+    out = arrays[-1]
+    shapes = [out.shape if x.size == out.size else () if x.size == 1 else x.shape for x in arrays]
+    return partial(ufunc, *map(np.reshape, arrays, shapes))
 
 
 def _summing(x: np.ndarray, dims: tuple[Any, ...], out: np.ndarray, mean: bool) -> list[Kernel]:

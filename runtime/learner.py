@@ -85,6 +85,8 @@ class Learner(Stateful):
         rate = self.learning_rate(progress)
         self.optimizer.step(rate)
         self.updates += 1
+        if self.updates % 100 == 0:
+            self.optimizer.drop_vanishing()
         self.latest = {"loss": total, **metrics, "gradient_norm": norm, "learning_rate": rate}
         return metrics
 

@@ -29,6 +29,12 @@ class Optimizer(Stateful):
         self._one = torch.ones_like(self.count)
         self.step: Callable[[float], None] = getattr(self, f"_{config.optimizer}")
 
+    def drop_vanishing(self) -> None:
+        """A dead unit's averages decay to subnormal numbers and stick there, which doubles the
+        time of a step. This makes them 0, well before that and long after they move a weight."""
+        torch.hardshrink(self.velocity, 1e-25, out=self.velocity)
+        torch.hardshrink(self.square, 1e-36, out=self.square)
+
     def _adam(self, lr: float) -> None:
         self.count.add_(self._one)
         torch._fused_adam_(  # the kernel itself, as sorting one tensor by its device takes as long

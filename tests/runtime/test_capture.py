@@ -19,6 +19,17 @@ from canter.runtime.capture import Captured
 from canter.training.plan import resolve
 
 CPU = torch.device("cpu")
+
+
+def copied(narrow, spoil):
+    wide = narrow.float()
+    place = torch.empty_like(wide)
+    if spoil:
+        narrow.neg_()
+    torch._foreach_copy_([place], [wide])
+    return place
+
+
 STEPS = [
     lambda x, y: x + y,
     lambda x, y: x.sub(y, alpha=2),
@@ -42,6 +53,9 @@ STEPS = [
     lambda x, y: nn.functional.layer_norm(torch.cat([x, y, y + 3], 1), [3 * x.shape[1]])[:, ::3],
     lambda x, y: x + y.double().sin().float(),
     lambda x, y: x + torch.rand(x.shape),
+    lambda x, y: x * y[:1, :1],
+    lambda x, y: copied(torch.rand(x.shape).bfloat16(), spoil=False),
+    lambda x, y: copied(torch.rand(x.shape).T.bfloat16(), spoil=True).T,
 ]
 
 

@@ -179,3 +179,12 @@ def test_a_cuda_run_trains_and_goes_on_there_and_on_a_cpu(learner, capture):
     for steps, device in ((8000, "cuda"), (12000, "cpu")):
         before, run = run, canter.resume(run.path, steps, device=device, progress=False)
         assert run.updates > before.updates > 0
+
+
+def test_the_averages_of_a_dead_unit_never_become_subnormal():
+    learner = learner_for(nn.Linear(2, 1))
+    learner.step([np.ones((1, 2), "f")])
+    for _ in range(1_000):
+        learner.step([np.array([[1, 0]], "f")])
+    assert learner.optimizer.velocity[1] == 0
+    assert learner.optimizer.square[1] > 0
