@@ -117,18 +117,17 @@ def resume(
     """
     tally, path = Tally(), Path(path).expanduser()
     check_is_run(path)
-    if "model" in read_config(path / CONFIG):
-        from .fitting.api import resume_fit
-
-        with RunFolder(path) as folder:
-            settings |= {} if steps is None else {"steps": steps}
-            return resume_fit(folder, settings, callbacks, loggers, progress)
-    for name in settings.keys() - {*OBJECTS, *_MAY_CHANGE}:
-        raise SettingError(
-            f"a resumed run cannot change {name}, only steps, {', '.join(_MAY_CHANGE)}"
-        )
     with RunFolder(path) as folder:
         before = read_config(path / CONFIG)
+        if "model" in before:
+            from .fitting.api import resume_fit
+
+            settings |= {} if steps is None else {"steps": steps}
+            return resume_fit(folder, settings, callbacks, loggers, progress)
+        for name in settings.keys() - {*OBJECTS, *_MAY_CHANGE}:
+            raise SettingError(
+                f"a resumed run cannot change {name}, only steps, {', '.join(_MAY_CHANGE)}"
+            )
         if steps is not None:
             first = RunConfig.pick(before)
             settings = {

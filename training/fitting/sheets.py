@@ -1,5 +1,6 @@
 """Sheet: a table's cells, and what they mean as people type them: numbers, names, nothing."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
@@ -50,9 +51,13 @@ class Sheet:
 
     def choose_decimal(self, names: Iterable[str], given: str, otherwise: str | None) -> None:
         """The mark that some number shows to be the decimal one, as 1,5 does and 1,500 does not."""
-        cells = [x for name in names for x in self._sample(name) if NUMBERLIKE.fullmatch(x)]
-        text = "\n".join(cells)
-        shown = {mark: len(re.findall(_DECIMAL.replace("M", mark), text)) for mark in ".,"}
+        cells = [x for name in names for x in self._sample(name)]
+        used = set(filter("".join(cells).__contains__, ".,"))
+        shown = {}
+        for mark in sorted(used, reverse=True):
+            showing = filter(re.compile(_DECIMAL.replace("M", mark)).search, cells)
+            enough = 1 if len(used) == 1 else None
+            shown[mark] = len([*itertools.islice(filter(NUMBERLIKE.fullmatch, showing), enough)])
         likelier = max(shown, key=shown.__getitem__) if any(shown.values()) else otherwise
         self.decimal = _MARKS.get(given, likelier)
 
@@ -78,7 +83,7 @@ class Sheet:
         cells = self.columns[name]
         if cells.dtype == TEXT:
             grouping = "." if self.decimal == "," else ","
-            plain = np.where(cells == "", "nan", cells)
+            plain = np.where(empty, "nan", cells) if (empty := cells == "").any() else cells
             plain = np.strings.replace(plain, ",", ".") if self.decimal == "," else plain
             doubted = self.decimal == "," or (self.decimal is None and self.delimiter == ";")
             try:

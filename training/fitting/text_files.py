@@ -7,7 +7,6 @@ import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import charset_normalizer
 import clevercsv
@@ -34,7 +33,7 @@ def read_text(path: Path) -> str:
 def read_sheet(path: Path, header: bool | None = None) -> Sheet:
     """Blank rows are skipped, and so is what stands above the first full row."""
     stream = io.StringIO(read_text(path), newline=None)
-    beginning = "".join(filter(str.strip, itertools.islice(stream, HEAD)))[: 2**15]
+    beginning = "".join(itertools.islice(filter(str.strip, stream), HEAD // 4))[: 2**15]
     dialect = clevercsv.Sniffer().sniff(beginning, delimiters=[",", ";", "\t", "|"])
     stream.seek(0)
     delimiter = getattr(dialect, "delimiter", None) or ","
@@ -105,15 +104,22 @@ def _is_data(cells: list[str]) -> bool:
 def _columns(
     rows: Iterator[tuple[int, list[str]]], width: int, path: Path
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """A block at a time, so that the cells never all stand as Python objects."""
-    lines = []
-    blocks: list[Any] = [np.empty((0, width), TEXT)]
-    while block := list(itertools.islice(rows, 1 + 2**16 // width)):
-        for line, cells in block:
+    """A block at a time, so that the cells never all stand as Python objects. No row's list is
+    kept, as so many would keep the garbage collector busy."""
+    lines: list[int] = []
+    block: list[str] = []
+    blocks = []
+    for line, cells in rows:
+        if len(cells) != width:
             if len(cells) < width or any(map(str.strip, cells[width:])):
                 raise FileError(
                     f"{path}, row {line}: {len(cells)} cells, where others have {width}"
                 )
-            lines.append(line)
-        blocks.append(np.array([cells[:width] for _, cells in block], TEXT))
-    return np.array(lines), [np.concatenate([b[:, i] for b in blocks]) for i in range(width)]
+            del cells[width:]
+        lines.append(line)
+        block += cells
+        if len(block) >= 2**16:
+            blocks.append([np.array(block[i::width], TEXT) for i in range(width)])
+            block.clear()
+    blocks.append([np.array(block[i::width], TEXT) for i in range(width)])
+    return np.array(lines), [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
