@@ -16,7 +16,7 @@ from .parts.hindsight import HindsightReplay
 from .parts.replay import Batch, Replay
 from .parts.returns import RewardScale
 from .parts.samplers import Prioritised, Uniform
-from .parts.schedules import Every, Thinning
+from .parts.schedules import Every, Thinning, linear
 from .parts.sequences import SequenceReplay
 from .parts.target import Sync, frozen_copy
 
@@ -32,6 +32,10 @@ class OffPolicyConfig(AgentConfig):
     gradient_steps: int = setting(1, "updates in a burst; -1 is one per env step", low=-1)
     tau: float = setting(1.0, "share of the way that a sync moves the target", above=0, high=1)
     n_steps: int = setting(3, "rewards in a target before it bootstraps", low=1, high=1000)
+    final_n_steps: int | None = setting(None, "what n_steps falls to, if it is above this", low=1)
+    n_steps_fall: int = setting(
+        500_000, "env steps over which it falls", low=1, needs="final_n_steps"
+    )
     normalize_reward: bool = setting(True, "learn values in units of the rewards' typical size")
     prioritized: bool = setting(False, "replay a transition more often the larger its error was")
     priority_alpha: float = setting(
@@ -76,6 +80,10 @@ class OffPolicy(Agent):
         self.sync(tau=1.0)
 
     def observe(self, step: Transition) -> None:
+        config = self.config
+        if config.final_n_steps:  # long returns spread value sooner; short ones are less noisy
+            length = linear(self.steps, config.n_steps, config.final_n_steps, config.n_steps_fall)
+            self.replay.longest = round(length)
         self.replay.add(self.remember(step))
         self.rewards.add(step.reward)
 

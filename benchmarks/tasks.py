@@ -34,7 +34,7 @@ TASKS = [
     Task("ppo", "CartPole-v1", 475, seeds=5, eval_interval=2_000),
     Task("sac", "Pendulum-v1", -200, seeds=5, eval_interval=400, peer_seeds=3),
     Task("dqn", PONG, 18, seeds=3, eval_interval=25_000, episodes=10, stop_at=20),
-    Task("dqn", "BreakoutNoFrameskip-v4", 30, seeds=1, episodes=10, stop_at=40),
+    Task("dqn", "BreakoutNoFrameskip-v4", 30, seeds=1, episodes=10, stop_at=36),
     Task("dqn", "BoxingNoFrameskip-v4", 50, seeds=1, episodes=10, stop_at=60),
     Task("dqn", "ALE/Pong-v5", 15, seeds=1, episodes=10, stop_at=17),
     Task("reinforce", "CartPole-v1", 475, seeds=10),

@@ -105,7 +105,7 @@ def resolve(
     begun: bool = False,
 ) -> Plan:
     """`agent` and `env` may come from either mapping, like any setting. If the run in
-    `untrusted` has `begun`, what it once took from other runs is in its own files."""
+    `untrusted` has `begun`, what it once took from a preset or other runs is in its own files."""
     if from_file and is_zoo_file(from_file) and given.get("agent") and given.get("env"):
         agent, recipe = find_agent(given["agent"]), Recipe(given["env"], EnvConfig.pick(given))
         from_file = from_zoo(from_file, agent.name, kinds(agent.Config), recipe)
@@ -126,7 +126,7 @@ def resolve(
     check_action_space(agent, recipe.task)
     preset, env_id = str(merged.get("preset") or DEFAULT), recipe.spec.id if recipe.spec else None
     borrowed = Borrowed(merged, recipe.task, untrusted if begun else None)
-    layers = preset_layers(agent.name, preset, env_id, recipe.task.kind)
+    layers = [] if begun else preset_layers(agent.name, preset, env_id, recipe.task.kind)
     layers.append({k: v for k, v in borrowed.defaults.items() if k in kinds(agent.Config)})
     layers += [*chosen, borrowed.recorded]
     switches = agent.Config.pick(_merge([x for x in layers if "when" not in x], classes))

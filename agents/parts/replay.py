@@ -58,6 +58,7 @@ class Replay(Stateful):
         self.capacity = capacity = -(-capacity // n_envs) * n_envs
         self.n_envs, self.sampler = n_envs, sampler
         self.gamma, self.n_steps = gamma, n_steps
+        self.longest = n_steps  # lower this, and returns stop growing sooner
         needed = bytes_needed(task, capacity, share_frames) + capacity * extra_bytes
         machine.check_room(f"a replay of {capacity:,} steps", needed, "buffer_size")
         sampler.allocate(capacity)
@@ -104,7 +105,7 @@ class Replay(Stateful):
             self.reward[growing] += self._powers[age] * step.reward[env]
             self.discount[growing] = self._powers[age + 1] * going_on[env]
             self.last[growing] = last
-            self.open = np.minimum(self.open + 1, self.n_steps - 1)
+            self.open = np.minimum(self.open + 1, min(self.longest, self.n_steps) - 1)
         self.added += self.n_envs
         self.end_episodes(step.terminated | step.truncated)
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import advance, collector_for
+from helpers import advance, build, collector_for, drive
 from hypothesis import given
 from hypothesis import strategies as st
 from toy_envs import Counting, NumberedFrames
@@ -132,3 +132,12 @@ def test_each_frame_is_kept_once_and_memory_is_flat():
 def test_a_million_atari_steps_fit_in_seven_and_a_half_gigabytes():
     task = Recipe("PongNoFrameskip-v4", env_config({})).task
     assert 10**6 * 84 * 84 < bytes_needed(task, 10**6) <= 7.5e9
+
+
+@pytest.mark.parametrize(("first", "expected"), [(5, [5, 4, 3, 2, 2]), (1, [1] * 5)])
+def test_returns_shorten_to_final_n_steps_and_never_grow(first, expected):
+    fall = {"n_steps": first, "final_n_steps": 2, "n_steps_fall": 90}
+    agent, collector = build("dqn", lambda: Counting([500]), gamma=0.5, cut_returns=False, **fall)
+    drive(agent, collector, 150)
+    batch = agent.replay.rows(np.arange(0, 150, 30))
+    assert (-np.log2(batch.discount)).tolist() == expected

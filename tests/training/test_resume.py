@@ -307,3 +307,13 @@ def test_a_fit_of_format_2_opens_whole():
     )
     for model in (canter.load("run"), canter.resume("run", data=table, progress=False).model):
         assert model.probabilities(table) == pytest.approx(np.array(expected), abs=1e-5)
+
+
+def test_a_resumed_run_takes_nothing_from_a_preset_that_has_changed(monkeypatch):
+    run = train("dqn", "CartPole-v1", 600)
+    config = run.path / "config.yaml"
+    config.write_text(config.read_text().replace("final_n_steps: null\n", ""))
+    assert "final_n_steps" not in config.read_text()
+    monkeypatch.setattr("canter.training.plan.preset_layers", lambda *_: [{"final_n_steps": 1}])
+    canter.resume(run, 700, progress=False)
+    assert "final_n_steps: null" in config.read_text()
