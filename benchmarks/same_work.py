@@ -88,23 +88,24 @@ def acting() -> Iterator[list[str]]:
 
 def modes() -> Iterator[list[str]]:
     """Whole default runs on five seeds. The first compiled one starts with an empty cache."""
-    yield ["`dqn` CartPole-v1", "training clock", "scores"]
-    ways = {
-        "captured (the default)": [],
-        "`--no-capture`": ["--no-capture"],
-        "`--precision bf16`": ["--precision=bf16"],
-        "`--compile`": ["--compile"],
-    }
-    for name, flags in ways.items():
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
-            outs = {seed: Path(folder, str(seed)) for seed in range(FIRST_SEED, FIRST_SEED + 5)}
-            for seed, out in outs.items():
-                train(out, "dqn", "CartPole-v1", "--seed", seed, *flags)
-            runs = [json.loads((out / "summary.json").read_bytes()) for out in outs.values()]
-        clock = f"{median(run['seconds'] for run in runs[1:]):.1f} s"
-        clock += f" warm, {runs[0]['seconds']:.1f} s cold" * (flags == ["--compile"])
-        yield [name, clock, ", ".join(f"{run['score']:.0f}" for run in runs)]
+    runs = [("dqn", "MountainCar-v0"), ("ppo", "CartPole-v1")]
+    yield ["whole runs", *(f"`{agent}` {env}" for agent, env in runs)]
+    yield ["captured (the default)", *(clock_and_scores(*run) for run in runs)]
+    for flag in ("--no-capture", "--precision=bf16", "--compile"):
+        yield [f"`{flag}`", *(clock_and_scores(*run, flag) for run in runs)]
+
+
+def clock_and_scores(agent: str, env: str, *flags: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
+        outs = {seed: Path(folder, str(seed)) for seed in range(FIRST_SEED, FIRST_SEED + 5)}
+        for seed, out in outs.items():
+            train(out, agent, env, "--seed", seed, *flags)
+        runs = [json.loads((out / "summary.json").read_bytes()) for out in outs.values()]
+    clock = f"{median(run['seconds'] for run in runs[1:]):.1f} s"
+    clock += f" warm, {runs[0]['seconds']:.1f} s cold" * ("--compile" in flags)
+    scores = [run["score"] for run in runs]
+    return f"{clock}; scores {min(scores):.0f} to {max(scores):.0f}"
 
 
 def main() -> None:
