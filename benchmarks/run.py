@@ -71,7 +71,7 @@ def score_row(task: Task, first: int, ratios: list[tuple[float, float]]) -> list
         task.name,
         f"{task.target:g}",
         f"{passed} of {len(runs)} ({min(scores):.4g} to {max(scores):.4g})",
-        f"{seconds:.3g} s, {steps / 1e3:.3g}k" if seconds < math.inf else "never",
+        f"{seconds:.4g} s, {steps / 1e3:.4g}k" if seconds < math.inf else "never",
         f"{max(run['whole'] for run in runs):.1f} s",
     ]
     if not task.eval_interval:

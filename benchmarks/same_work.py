@@ -30,10 +30,10 @@ WORK = [
     ("sac", "Pendulum-v1", 200, 400),
     ("dqn", PONG, 1_000, 2_000),
     ("ppo", PONG, 2_048, 3_072),
+    ("td3", "Pendulum-v1", 200, 400),
     ("dqn", "LunarLander-v3", 512, 2_048),
     ("ppo", "LunarLander-v3", 16_384, 16_384),
     ("a2c", "CartPole-v1", 2_000, 40_000),
-    ("td3", "Pendulum-v1", 200, 400),
 ]
 RACED_WITH_SBX = WORK[:3]
 ROUNDS = 3
@@ -58,7 +58,7 @@ def rates() -> Iterator[list[str]]:
         libraries = ["sb3", "sbx"] if work in RACED_WITH_SBX else ["sb3"]
         rounds = [
             [rate(*work), *(peers.throughput(x, *work)["steps_per_second"] for x in libraries)]
-            for _ in range(ROUNDS if work in WORK[:5] else 1)
+            for _ in range(ROUNDS if work in WORK[:6] else 1)
         ]
         ours, *theirs = map(median, zip(*rounds, strict=True))
         shown = [f"{x:,.0f}: **{ours / x:.1f}x**" for x in theirs]

@@ -77,7 +77,7 @@ def row(case: Case, commands: list[str]) -> list[str]:
         else []
     )
     theirs = peer_seconds(case, case.peer) if case.peer else []
-    ratios = "; ".join(f"**{b / a:.1f}x**" for a, b in zip(ours, theirs, strict=False))
+    ratios = "; ".join(f"**{b / a:.{1 + (b < a)}f}x**" for a, b in zip(ours, theirs, strict=False))
     python = "; ".join(f"{seconds:.2f} s" for seconds in ours)
     peer = f"{case.peer_name}: {ratios}" if ratios else ""
     return [case.name, f"{sizes} {case.unit}".strip(), "; ".join(commands), python, peer]
