@@ -18,7 +18,7 @@ from ..runtime.learner import Learner
 from ..runtime.runtime import Runtime
 from ..settings import Settings, setting
 from ..state import Stateful
-from .encoders import NetworkConfig, is_heavy, is_wide
+from .encoders import NetworkConfig, dense_work, is_heavy
 from .network import Design, Head, Network
 from .parts.memory import Memory
 from .warm_start import copy_weights
@@ -87,9 +87,9 @@ class BaseAgent(Stateful, abc.ABC):
         return False
 
     @classmethod
-    def is_wide(cls, config: Any) -> bool:
-        """Whether bf16 alone would."""
-        return False
+    def dense_work(cls, config: Any) -> int:
+        """The multiplications of one batch in dense layers, which may pay for them too."""
+        return 0
 
     @abc.abstractmethod
     def act(self, obs: Obs) -> np.ndarray:
@@ -142,8 +142,9 @@ class Agent(BaseAgent):
         return is_heavy(task, config)
 
     @classmethod
-    def is_wide(cls, config: Any) -> bool:
-        return config.encoder != "custom" and is_wide(config, getattr(config, "batch_size", 0))
+    def dense_work(cls, config: Any) -> int:
+        rows = 0 if config.encoder == "custom" else getattr(config, "batch_size", 0)
+        return dense_work(config, rows)
 
     def start_from(self, source: Network) -> None:
         copy_weights(source, self.network)

@@ -21,7 +21,6 @@ from ..networks.encoder import Encoder
 from ..networks.mlp import MLP
 from ..settings import Settings, setting
 
-WIDE = 2**22  # multiplications: 64 rows through a layer of 256×256
 LARGE_IMAGE = 64  # from this shorter side on, the Atari filters fit
 
 
@@ -51,9 +50,9 @@ def is_heavy(task: Task, config: NetworkConfig) -> bool:
     return config.encoder != "mlp" and max(sizes, default=0) >= LARGE_IMAGE**2
 
 
-def is_wide(config: NetworkConfig, rows: int) -> bool:
-    """Whether the dense layers' products, on this many rows, are large enough for bf16 to pay."""
-    return rows * sum(a * b for a, b in itertools.pairwise(config.net_arch)) >= WIDE
+def dense_work(config: NetworkConfig, rows: int) -> int:
+    """The multiplications between hidden layers, on this many rows."""
+    return rows * sum(a * b for a, b in itertools.pairwise(config.net_arch))
 
 
 def input_layers(observations: Observations, config: NetworkConfig) -> nn.ModuleList:

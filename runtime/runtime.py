@@ -14,11 +14,13 @@ from .config import RuntimeConfig
 from .trees import map_leaves
 
 MOST_THREADS = 8  # an Atari-sized batch gains nothing from more
+WORK_FOR_BF16 = 2**22  # multiplications: 64 rows through a layer of 256×256
+WORK_FOR_TWO_THREADS = 2**24
 
 
 class Runtime:
     """`heavy` says that the network is big enough to gain from several threads and from bf16.
-    `wide` says that it gains from bf16 alone.
+    `dense_work`, the multiplications of a batch, says how far a lighter one does.
     `busy_envs` says that envs step while the learner works, and need a quarter of the cores.
     `steady` says that the code is known to be safe to capture.
 
@@ -30,16 +32,17 @@ class Runtime:
         config: RuntimeConfig | None = None,
         heavy: bool = False,
         busy_envs: bool = False,
-        wide: bool = False,
+        dense_work: int = 0,
         steady: bool = False,
     ) -> None:
         config = config or RuntimeConfig()
         self.device = _device(config.device)
+        wide = dense_work >= WORK_FOR_BF16
         self.heavy, self.wide, self.compile = heavy, wide, config.compile
         self.cores = machine.cores()
         spare = self.cores - (self.cores + 2) // 4 if busy_envs else self.cores
-        many = heavy and self.device.type == "cpu"
-        self.threads = config.threads or (min(spare, MOST_THREADS) if many else 1)
+        useful = MOST_THREADS if heavy else 2 if dense_work >= WORK_FOR_TWO_THREADS else 1
+        self.threads = config.threads or (min(spare, useful) if self.device.type == "cpu" else 1)
         self.env_threads = config.threads or self.cores
         automatic = config.precision == "auto" and (heavy or wide) and machine.has_bf16(self.device)
         self.bf16 = automatic or config.precision == "bf16"

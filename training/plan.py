@@ -74,7 +74,7 @@ class Plan:
             self.runtime,
             heavy=self.agent.is_heavy(self.config, self.recipe.task),
             busy_envs=in_parallel and rehearses and self.n_envs > 2,
-            wide=self.agent.is_wide(self.config),
+            dense_work=self.agent.dense_work(self.config),
             steady=self.built_in and self.encoder is None and not self.recurrent,
         )
 

@@ -14,6 +14,7 @@ from canter.runtime import machine
 from canter.runtime.config import LearnerConfig, RuntimeConfig
 from canter.runtime.learner import Learner
 from canter.runtime.runtime import Runtime
+from canter.training.plan import resolve
 
 
 def learner_for(network, **settings):
@@ -188,3 +189,11 @@ def test_the_averages_of_a_dead_unit_never_become_subnormal():
         learner.step([np.array([[1, 0]], "f")])
     assert learner.optimizer.velocity[1] == 0
     assert learner.optimizer.square[1] > 0
+
+
+@pytest.mark.parametrize(("cores", "expected"), [(1, [1, 1, 1]), (16, [1, 1, 2])])
+def test_only_large_dense_products_take_a_second_thread(monkeypatch, cores, expected):
+    monkeypatch.setattr(machine, "cores", lambda: cores)
+    given = {"agent": "sac", "env": "Pendulum-v1", "device": "cpu", "preset": "zoo"}
+    plans = [resolve(given | {"batch_size": rows}, {}) for rows in (8, 64, 256)]
+    assert [plan.make_runtime().threads for plan in plans] == expected
