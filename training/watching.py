@@ -55,6 +55,9 @@ def watch(
             raise SettingError(f"{recipe.name} cannot be watched: it has no {mode!r} render mode")
     with contextlib.closing(recipe.make(mode)) as env, contextlib.ExitStack() as stack:
         envs = InProcess([env], recipe.task)
+        if video and not has_display():  # else SDL looks for one, and prints an error
+            os.environ["SDL_VIDEODRIVER"] = "dummy"
+            stack.callback(os.environ.pop, "SDL_VIDEODRIVER")
         try:
             if video is None:
                 return play(policy, envs, recipe.task, episode_seeds)

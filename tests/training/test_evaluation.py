@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -128,3 +129,11 @@ def test_a_window(monkeypatch):
     assert canter.watch(train("dqn", "CartPole-v1", max_episode_steps=3).policy).lengths == [3]
     with pytest.raises(SettingError, match="no 'human' render mode"):
         canter.watch(train("dqn", ShortOrLong).policy)
+
+
+def test_filming_without_a_display_is_quiet_and_leaves_the_environment(monkeypatch, capfd):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER", "XDG_RUNTIME_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    canter.watch(train("value-iteration", "FrozenLake-v1").policy, "play.mp4")
+    assert "XDG_RUNTIME_DIR" not in capfd.readouterr().err
+    assert "SDL_VIDEODRIVER" not in os.environ
