@@ -83,7 +83,7 @@ class OffPolicy(Agent):
         config = self.config
         if config.final_n_steps:  # long returns spread value sooner; short ones are less noisy
             length = linear(self.steps, config.n_steps, config.final_n_steps, config.n_steps_fall)
-            self.replay.longest = round(length)
+            self.replay.longest = min(round(length), config.n_steps)
         self.replay.add(self.remember(step))
         self.rewards.add(step.reward)
 

@@ -123,7 +123,7 @@ def resume(
             from .fitting.api import resume_fit
 
             settings |= {} if steps is None else {"steps": steps}
-            return resume_fit(folder, settings, callbacks, loggers, progress)
+            return resume_fit(folder, before, settings, callbacks, loggers, progress)
         for name in settings.keys() - {*OBJECTS, *_MAY_CHANGE}:
             raise SettingError(
                 f"a resumed run cannot change {name}, only steps, {', '.join(_MAY_CHANGE)}"

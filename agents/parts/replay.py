@@ -105,7 +105,7 @@ class Replay(Stateful):
             self.reward[growing] += self._powers[age] * step.reward[env]
             self.discount[growing] = self._powers[age + 1] * going_on[env]
             self.last[growing] = last
-            self.open = np.minimum(self.open + 1, min(self.longest, self.n_steps) - 1)
+            self.open = np.minimum(self.open + 1, self.longest - 1)
         self.added += self.n_envs
         self.end_episodes(step.terminated | step.truncated)
 

@@ -24,7 +24,7 @@ from ...settings import kinds
 from ..config_file import read_config, to_yaml
 from ..console import command, say
 from ..figures import figure_bytes
-from ..folder import CONFIG, METRICS, SUMMARY, RunFolder, check_unused
+from ..folder import METRICS, SUMMARY, RunFolder, check_unused
 from ..loggers import Logger, check_hooks
 from ..tally import Tally
 from ..trackers import Trackers, wanted
@@ -79,10 +79,12 @@ def fit(
     )
 
 
-def resume_fit(folder: RunFolder, settings: Mapping[str, Any], *hooks: Any) -> Fit:
+def resume_fit(
+    folder: RunFolder, before: Mapping[str, Any], settings: Mapping[str, Any], *hooks: Any
+) -> Fit:
     for name in settings.keys() - {"model", "data", "device", "threads", "checkpoint_seconds"}:
         raise SettingError(f"a resumed fit cannot change {name}: start a new one")
-    return Job(read_config(folder.path / CONFIG) | dict(settings)).run(lambda: folder, *hooks)
+    return Job({**before, **settings}).run(lambda: folder, *hooks)
 
 
 class Job:

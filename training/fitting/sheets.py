@@ -52,11 +52,11 @@ class Sheet:
     def choose_decimal(self, names: Iterable[str], given: str, otherwise: str | None) -> None:
         """The mark that some number shows to be the decimal one, as 1,5 does and 1,500 does not."""
         cells = [x for name in names for x in self._sample(name)]
-        used = set(filter("".join(cells).__contains__, ".,"))
-        shown = {}
-        for mark in sorted(used, reverse=True):
+        text, shown = "".join(cells), {}
+        used = [mark for mark in ".," if mark in text]
+        enough = 1 if len(used) == 1 else None  # with no rival, one number settles it
+        for mark in used:
             showing = filter(re.compile(_DECIMAL.replace("M", mark)).search, cells)
-            enough = 1 if len(used) == 1 else None
             shown[mark] = len([*itertools.islice(filter(NUMBERLIKE.fullmatch, showing), enough)])
         likelier = max(shown, key=shown.__getitem__) if any(shown.values()) else otherwise
         self.decimal = _MARKS.get(given, likelier)
